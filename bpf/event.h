@@ -40,7 +40,8 @@ enum cu_event_type {
     CU_EVENT_ACCEPT,
     CU_EVENT_LISTEN,
     CU_EVENT_SEND,
-    CU_EVENT_CLAIM, /* The first in a slot that the sensor has claimed. TEXT is the cgroup. */
+    CU_EVENT_CLAIM,  /* The first in a slot that the sensor has claimed. TEXT is the cgroup. */
+    CU_EVENT_UNSEEN, /* What io_uring hid. */
 };
 
 enum cu_event_flag {

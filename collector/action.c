@@ -58,6 +58,8 @@ static void describe(struct cu_judge *judge, const struct cu_record *record,
     action->paths[0] = path_in(record, CU_F_PATH, &judge->tidy[0]);
     if (type == CU_SANDBOX_LEAVE) {
         action->triggers = CU_ON_LEAVE;
+    } else if (type == CU_GAP_IO_URING) {
+        action->triggers = CU_ON_UNSEEN;
     } else if (type == CU_PROCESS_EXEC) {
         action->triggers = CU_ON_EXEC;
         action->paths[1] = cu_get_bytes(record, CU_F_SCRIPT);

@@ -20,6 +20,8 @@ const struct cu_builtin_rule cu_rulebook[] = {
     {.is = {"left_cgroup", "high", "left the sandbox's cgroup"}, .triggers = CU_ON_LEAVE},
     {.is = {"fileless_exec", "high", "ran a program from memory or a deleted file"},
      .triggers = CU_ON_FILELESS},
+    {.is = {"io_uring_unseen", "medium", "used io_uring in a way that the sensor cannot follow"},
+     .triggers = CU_ON_UNSEEN},
     {.is = {"credential_read", "high", "opened a file that holds credentials"},
      .triggers = CU_ON_READ,
      .paths = "/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssh/ssh_host_*_key "

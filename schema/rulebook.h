@@ -13,6 +13,7 @@ enum cu_trigger {
     CU_ON_EXPIRY = 1 << 5,
     CU_ON_LEAVE = 1 << 6,
     CU_ON_FILELESS = 1 << 7,
+    CU_ON_UNSEEN = 1 << 8,
 };
 
 struct cu_rule {

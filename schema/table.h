@@ -54,7 +54,8 @@
     X(REPORT_TOOL, 46, "report", "tool", "sandbox")                                                \
     X(REPORT_DECISION, 47, "report", "decision", "sandbox")                                        \
     X(REPORT_HTTP, 48, "report", "http", "sandbox")                                                \
-    X(HOST_ACCESS, 49, "host", "access", "collector")
+    X(HOST_ACCESS, 49, "host", "access", "collector")                                              \
+    X(GAP_IO_URING, 50, "gap", "io_uring", "collector")
 
 enum cu_shape {
     CU_SHAPE_UINT,

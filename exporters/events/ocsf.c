@@ -92,6 +92,7 @@ static struct mapping mapping_of(enum cu_type type)
     case CU_GAP_REBOOT:
     case CU_GAP_UNREADABLE:
     case CU_GAP_LATE:
+    case CU_GAP_IO_URING:
         return (struct mapping){EVENT_LOG, OTHER};
     case CU_DELEGATION_BEGIN:
         return (struct mapping){AUTHORIZE, 1};

@@ -18,6 +18,7 @@ const CAUSES = new Map([
   ["reboot", "The host restarted"],
   ["unreadable", "Events could not be read"],
   ["late", "Recording began after the sandbox did"],
+  ["io_uring", "A program used io_uring in a way that the sensor could not follow"],
 ]);
 const TIERS = new Map([
   ["trace", "Sees programs, files and connections as the kernel is asked for them. It does not " +
