@@ -15,6 +15,7 @@
 #define PART_ROOM (CU_PATH_MAX + 64)
 
 struct draft {
+    __u64 taken;
     struct task_struct *task; /* Whose event it is. */
     __u32 slot;
     bool acting;         /* The current task is the member that acted. */
@@ -57,21 +58,63 @@ struct draft {
     };
 };
 
-/* The kernel never runs one program twice at once on a CPU, so each program has a draft for each.
- * An entry of a per-CPU map cannot be this large. The loader sets the number of entries. */
+/* All programs share these: one for each CPU, and then spares for programs that were preempted or
+ * interrupted. An entry of a per-CPU map cannot be this large. The loader sets their number. */
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(max_entries, 1);
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(struct draft));
-} scratch SEC(".maps");
+} drafts SEC(".maps");
 
-static __always_inline struct draft *draft_of(__u32 program)
+static __always_inline bool seize(struct draft *draft)
 {
-    __u32 key = bpf_get_smp_processor_id() * CU_SCRATCH_PER_CPU + program;
-
-    return bpf_map_lookup_elem(&scratch, &key);
+    return !draft->taken && !__sync_val_compare_and_swap(&draft->taken, 0, 1);
 }
+
+static long spare_step(__u32 round, __u32 *key)
+{
+    struct draft *draft;
+
+    ++*key;
+    draft = bpf_map_lookup_elem(&drafts, key);
+    return !draft || seize(draft);
+}
+
+/* Returns the key of the draft that it has taken, or one past the last. */
+GLOBAL int seize_spare(void)
+{
+    __u32 key = bpf_get_smp_processor_id();
+
+    bpf_loop(1 << 16, spare_step, &key, 0);
+    return key;
+}
+
+/* NULL if all are in use. Keep it in an AUTO_DRAFT variable, which gives it back. */
+static __always_inline struct draft *take_draft(void)
+{
+    __u32 key = bpf_get_smp_processor_id();
+    struct draft *draft = bpf_map_lookup_elem(&drafts, &key);
+
+    if (draft && seize(draft))
+        return draft;
+    key = seize_spare();
+    return bpf_map_lookup_elem(&drafts, &key);
+}
+
+static __always_inline void give_back(struct draft **draft)
+{
+    if (!*draft)
+        return;
+#ifdef __TARGET_ARCH_x86
+    barrier();
+    (*draft)->taken = 0;
+#else
+    __sync_lock_test_and_set(&(*draft)->taken, 0); /* Earlier writes must not pass this one. */
+#endif
+}
+
+#define AUTO_DRAFT __attribute__((cleanup(give_back)))
 
 /* Says whom the events that follow are about. */
 static __always_inline void draft_for(struct draft *draft, struct task_struct *task,

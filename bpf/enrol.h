@@ -63,11 +63,18 @@ static long claim_step(__u32 number, struct draft **context)
     return 1;
 }
 
-static __always_inline void cgroup_made(struct draft *draft, struct cgroup *cgroup,
-                                        const char *path)
+static __always_inline void count_unenrolled(struct cu_enrolment *rules)
+{
+    if (rules->missed == rules->missed_told)
+        rules->missed_since = bpf_ktime_get_boot_ns();
+    __sync_fetch_and_add(&rules->missed, 1);
+}
+
+static __always_inline void cgroup_made(struct cgroup *cgroup, const char *path)
 {
     struct cu_enrolment *rules = the_enrolment();
-    struct draft *context = draft;
+    AUTO_DRAFT struct draft *draft = NULL;
+    struct draft *context;
     __u64 id = PEEK(PEEK(cgroup, kn), id);
     struct cu_tag tag = {};
     struct cu_slot *slot;
@@ -75,6 +82,11 @@ static __always_inline void cgroup_made(struct draft *draft, struct cgroup *cgro
 
     if (!rules || !rules->pattern_count || find_above(cgroup, 0))
         return;
+    context = draft = take_draft();
+    if (!draft) {
+        count_unenrolled(rules);
+        return;
+    }
     begin(draft, CU_EVENT_CLAIM, 0);
     part_begin(draft);
     size = bpf_probe_read_kernel_str(cursor(draft), CGROUP_PATH_SIZE, path);
@@ -97,9 +109,7 @@ static __always_inline void cgroup_made(struct draft *draft, struct cgroup *cgro
         if (!bpf_map_update_elem(&cgroups, &id, &tag.slot, BPF_ANY))
             return;
     }
-    if (rules->missed == rules->missed_told)
-        rules->missed_since = bpf_ktime_get_boot_ns();
-    __sync_fetch_and_add(&rules->missed, 1);
+    count_unenrolled(rules);
 }
 
 /* An empty event only wakes the collector, which then finds that the cgroup has gone. */

@@ -12,9 +12,6 @@
 /* The largest event is an exec: an argv, an environment, and four paths with their heads. */
 #define CU_EVENT_MAX (CU_ARGV_MAX + CU_ENV_MAX + 4 * CU_PATH_MAX + 1024)
 
-/* The `scratch` map needs this many entries for each possible CPU. */
-#define CU_SCRATCH_PER_CPU 6
-
 enum cu_event_type {
     CU_EVENT_ENTER = 1,
     CU_EVENT_LEAVE,

@@ -57,6 +57,29 @@ static __always_inline struct cu_tag *thread_tag(struct task_struct *task)
     return copy ? copy : tag;
 }
 
+/* A draft for events about a member. If none is free, that counts as a loss. */
+static __always_inline struct draft *draft_about(struct task_struct *task, const struct cu_tag *tag,
+                                                 bool acting)
+{
+    struct draft *draft = take_draft();
+    struct cu_slot *slot;
+
+    if (draft)
+        draft_for(draft, task, tag, acting);
+    else if ((slot = slot_of(tag)))
+        count_loss(slot);
+    return draft;
+}
+
+/* A draft for what the current task is doing, or NULL for an outsider. */
+static __always_inline struct draft *member_draft(void)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct cu_tag *tag = thread_tag(task);
+
+    return tag ? draft_about(task, tag, true) : NULL;
+}
+
 static __always_inline struct cu_tag *process_tag(struct task_struct *task)
 {
     struct cu_tag *tag = own_tag(task->group_leader);

@@ -27,53 +27,56 @@ GLOBAL int tell_crossing(struct draft *draft, __u32 tag_flags)
     return submit(draft);
 }
 
+static __always_inline void crossed(struct task_struct *task, const struct cu_tag *tag)
+{
+    AUTO_DRAFT struct draft *draft = draft_about(task, tag, false);
+
+    tell_crossing(draft, tag->flags);
+}
+
 /* Brings a task into the sandbox that holds `cgroup`, if any does, and tells of it. */
-static __always_inline struct cu_tag *enter(struct draft *draft, struct task_struct *task,
-                                            struct cgroup *cgroup)
+static __always_inline struct cu_tag *enter(struct task_struct *task, struct cgroup *cgroup)
 {
     struct cu_tag *tag = admit(task, cgroup);
 
-    if (tag) {
-        draft_for(draft, task, tag, false);
-        tell_crossing(draft, 0);
-    }
+    if (tag)
+        crossed(task, tag);
     return tag;
 }
 
-static __always_inline void process_moved(struct draft *draft, struct task_struct *task,
-                                          struct cgroup *cgroup)
+static __always_inline void process_moved(struct task_struct *task, struct cgroup *cgroup)
 {
     struct cu_tag *tag = thread_tag(task);
 
-    if (!tag) {
-        enter(draft, task, cgroup);
-    } else if (crosses(tag, cgroup)) {
-        draft_for(draft, task, tag, false);
-        tell_crossing(draft, tag->flags);
-    }
+    if (!tag)
+        enter(task, cgroup);
+    else if (crosses(tag, cgroup))
+        crossed(task, tag);
 }
 
-static __always_inline void task_born(struct draft *draft, struct task_struct *parent,
-                                      struct task_struct *child)
+static __always_inline void task_born(struct task_struct *parent, struct task_struct *child)
 {
     bool thread = child->tgid == parent->tgid;
     struct cu_tag *model = process_tag(parent), *tag;
+    AUTO_DRAFT struct draft *draft = NULL;
 
     /* The parent may have been in the cgroup since before it was enrolled. */
     if (!model)
-        model = enter(draft, parent->group_leader, cgroup_of(parent));
+        model = enter(parent->group_leader, cgroup_of(parent));
     if (!model) {
         if (!thread)
-            enter(draft, child, cgroup_of(child));
+            enter(child, cgroup_of(child));
         return;
     }
 
     tag = put_tag(child, model);
     if (thread)
         return;
-    draft_for(draft, child, model, true);
-    begin(draft, CU_EVENT_FORK, 0);
-    submit(draft);
+    draft = draft_about(child, model, true);
+    if (draft) {
+        begin(draft, CU_EVENT_FORK, 0);
+        submit(draft);
+    }
     if (tag && crosses(tag, cgroup_of(child)))
         tell_crossing(draft, tag->flags);
 }
@@ -141,19 +144,20 @@ static __always_inline void add_new_strings(struct draft *draft, __u32 count)
     add_strings(draft, CU_PART_ENV, start, PEEK(mm, env_end) - start, CU_ENV_MAX);
 }
 
-static __always_inline void process_execed(struct draft *draft, struct task_struct *task,
-                                           struct linux_binprm *program)
+static __always_inline void process_execed(struct task_struct *task, struct linux_binprm *program)
 {
     const char *name = PEEK(program, filename);
+    AUTO_DRAFT struct draft *draft = NULL;
     struct cu_tag *tag;
 
     inherit(task);
     tag = own_tag(task);
     if (!tag)
-        tag = enter(draft, task, cgroup_of(task));
-    if (!tag)
+        tag = enter(task, cgroup_of(task));
+    if (tag)
+        draft = draft_about(task, tag, true);
+    if (!draft)
         return;
-    draft_for(draft, task, tag, true);
     begin(draft, CU_EVENT_EXEC, 0);
     add_executable(draft);
     add_cwd(draft, CU_PART_CWD);
@@ -164,9 +168,10 @@ static __always_inline void process_execed(struct draft *draft, struct task_stru
     submit(draft);
 }
 
-static __always_inline void task_exited(struct draft *draft, struct task_struct *task)
+static __always_inline void task_exited(struct task_struct *task)
 {
     struct signal_struct *signal = task->signal;
+    AUTO_DRAFT struct draft *draft = NULL;
     struct cu_tag *tag;
 
     inherit(task); /* An exec can fail after it has ended the other threads. */
@@ -182,7 +187,9 @@ static __always_inline void task_exited(struct draft *draft, struct task_struct 
     if (__sync_fetch_and_or(&tag->flags, TAG_EXITED) & TAG_EXITED)
         return;
 
-    draft_for(draft, task, tag, false);
+    draft = draft_about(task, tag, false);
+    if (!draft)
+        return;
     begin(draft, CU_EVENT_EXIT, 0);
     draft->event.detail.status =
         signal->flags & SIGNAL_GROUP_EXIT ? signal->group_exit_code : task->group_leader->exit_code;

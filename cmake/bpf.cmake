@@ -1,4 +1,4 @@
-# Compiles the sensor. Linking to cu_bpf gives trace.skel.h, which embeds it.
+# Compiles the sensor. Linking to cu_bpf gives trace.skel.h and hook.skel.h, which embed it.
 
 find_program(CUSTODY_CLANG REQUIRED
   NAMES clang clang-20 clang-19 clang-18 clang-17 clang-16 clang-15 clang-14)
@@ -29,19 +29,21 @@ set(bpf_output ${PROJECT_BINARY_DIR}/sensor)
 file(MAKE_DIRECTORY ${bpf_output})
 
 # Linking the one object drops its DWARF and keeps its BTF.
-add_custom_command(
-  OUTPUT ${bpf_output}/trace.skel.h
-  COMMAND ${CUSTODY_CLANG} ${bpf_flags} -MD -MF trace.d -MT ${bpf_output}/trace.skel.h
-          -c ${PROJECT_SOURCE_DIR}/bpf/trace.bpf.c -o trace.debug.o
-  COMMAND ${CUSTODY_BPFTOOL} gen object trace.bpf.o trace.debug.o
-  COMMAND ${CUSTODY_BPFTOOL} gen skeleton trace.bpf.o name cu_trace > trace.skel.new
-  COMMAND ${CMAKE_COMMAND} -E rename trace.skel.new trace.skel.h
-  DEPENDS ${PROJECT_SOURCE_DIR}/bpf/trace.bpf.c
-  DEPFILE ${bpf_output}/trace.d
-  WORKING_DIRECTORY ${bpf_output}
-  COMMENT "Building the sensor"
-  VERBATIM)
-add_custom_target(cu_skeleton DEPENDS ${bpf_output}/trace.skel.h)
+foreach(tier trace hook)
+  add_custom_command(
+    OUTPUT ${bpf_output}/${tier}.skel.h
+    COMMAND ${CUSTODY_CLANG} ${bpf_flags} -MD -MF ${tier}.d -MT ${bpf_output}/${tier}.skel.h
+            -c ${PROJECT_SOURCE_DIR}/bpf/${tier}.bpf.c -o ${tier}.debug.o
+    COMMAND ${CUSTODY_BPFTOOL} gen object ${tier}.bpf.o ${tier}.debug.o
+    COMMAND ${CUSTODY_BPFTOOL} gen skeleton ${tier}.bpf.o name cu_${tier} > ${tier}.skel.new
+    COMMAND ${CMAKE_COMMAND} -E rename ${tier}.skel.new ${tier}.skel.h
+    DEPENDS ${PROJECT_SOURCE_DIR}/bpf/${tier}.bpf.c
+    DEPFILE ${bpf_output}/${tier}.d
+    WORKING_DIRECTORY ${bpf_output}
+    COMMENT "Building the sensor's ${tier} tier"
+    VERBATIM)
+endforeach()
+add_custom_target(cu_skeleton DEPENDS ${bpf_output}/trace.skel.h ${bpf_output}/hook.skel.h)
 
 add_library(cu_bpf INTERFACE)
 target_include_directories(cu_bpf SYSTEM INTERFACE ${bpf_output})

@@ -6,82 +6,36 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/remove.h"
-#include "bpf/event.h"
+#include "collector/object.h"
 #include "collector/pauser.h"
 #include "collector/pins.h"
 #include "collector/posture.h"
-#include "trace.skel.h"
 
 /* Each build's links are pinned in a directory of this name and a hash. */
 #define LINKS "links-"
 #define UNFINISHED LINKS "unfinished"
 
-CU_DEFINE_CLEANUP(struct cu_trace *, cu_trace__destroy)
-#define CU_AUTO_SKELETON CU_AUTO(cu_trace__destroy_drop)
-
-__attribute__((format(printf, 2, 0))) static int on_libbpf(enum libbpf_print_level level,
-                                                           const char *format, va_list arguments)
-{
-    return level == LIBBPF_WARN && getenv("CUSTODY_DEBUG") ? vfprintf(stderr, format, arguments)
-                                                           : 0;
-}
-
-static int cannot_load(int code)
-{
-    const char *advice = "CUSTODY_DEBUG=1 prints the kernel's reasons";
-
-    if (access("/sys/kernel/btf/vmlinux", R_OK) < 0)
-        advice = "the kernel has no BTF, so use one built with CONFIG_DEBUG_INFO_BTF";
-    else if (code == -EPERM && geteuid() != 0)
-        advice = "it needs root, so use sudo";
-    else if (code == -EPERM || code == -ENOSYS)
-        advice = "eBPF is blocked here, as it is in most containers, so run on the host or in a VM";
-    return cu_fail(code, "cannot load the sensor: %s; %s", strerror(-code), advice);
-}
-
-/* With `pins`, the shared maps are the ones pinned there, or are pinned there now. */
-static int load(const char *pins, struct cu_trace **out)
-{
-    CU_AUTO_SKELETON struct cu_trace *skeleton = NULL;
-    int cpus = libbpf_num_possible_cpus(), r;
-
-    libbpf_set_print(on_libbpf);
-    skeleton = cu_trace__open();
-    if (!skeleton || cpus < 0)
-        return cannot_load(cpus < 0 ? cpus : -CU_MAX(errno, 1));
-    bpf_map__set_max_entries(skeleton->maps.scratch, CU_SCRATCH_PER_CPU * (uint32_t)cpus);
-    for (size_t i = 0; pins && i < CU_SENSOR_MAPS; i++) {
-        CU_AUTO_BUF struct cu_buf path = {0};
-
-        cu_buf_printf(&path, "%s/%s", pins, cu_sensor_map_names[i]);
-        bpf_map__set_pin_path(bpf_object__find_map_by_name(skeleton->obj, cu_sensor_map_names[i]),
-                              cu_buf_str(&path));
-    }
-    r = cu_trace__load(skeleton);
-    if (r < 0)
-        return cannot_load(r);
-    *out = CU_MOVE(skeleton);
-    return 0;
-}
-
 int cu_sensor_probe(void)
 {
-    CU_AUTO_SKELETON struct cu_trace *skeleton = NULL;
+    CU_AUTO_OBJECT struct bpf_object *object = NULL;
 
-    return load(NULL, &skeleton);
+    return cu_object_load(CU_TIER_TRACE, NULL, &object);
 }
 
-static int attach(struct cu_trace *skeleton, const char *pins, int dir, const char *build)
+static int attach(struct bpf_object *object, const char *pins, int dir, const char *build)
 {
     CU_AUTO_FD int unfinished = cu_dir_make(dir, UNFINISHED, 0700);
     struct bpf_program *program;
 
     CU_TRY(unfinished);
-    bpf_object__for_each_program (program, skeleton->obj) {
+    bpf_object__for_each_program (program, object) {
         CU_AUTO_BUF struct cu_buf path = {0};
-        struct bpf_link *link = bpf_program__attach(program);
+        struct bpf_link *link;
         int r;
 
+        if (!bpf_program__autoload(program))
+            continue;
+        link = bpf_program__attach(program);
         cu_buf_printf(&path, "%s/" UNFINISHED "/%s", pins, bpf_program__name(program));
         r = link ? bpf_link__pin(link, cu_buf_str(&path)) : -errno;
         bpf_link__destroy(link);
@@ -152,15 +106,15 @@ static void remove_others(const char *pins, const char *prefix, const char *keep
  * held still until the old one has gone. */
 static int replace_programs(struct cu_sensor *sensor, int dir, const char *build)
 {
-    CU_AUTO_SKELETON struct cu_trace *skeleton = NULL;
+    CU_AUTO_OBJECT struct bpf_object *object = NULL;
     const char *pins = cu_buf_str(&sensor->pins);
     CU_AUTO_FD int lock = -1;
     int r = 0;
 
     if (faccessat(dir, build, F_OK, 0) < 0)
-        CU_TRY(load(pins, &skeleton));
+        CU_TRY(cu_object_load(sensor->tier, pins, &object));
     CU_TRY(cu_sensor_open_maps(sensor));
-    if (!skeleton) {
+    if (!object) {
         remove_others(pins, LINKS, build);
         return 0;
     }
@@ -168,7 +122,7 @@ static int replace_programs(struct cu_sensor *sensor, int dir, const char *build
     cu_pause_all(sensor);
     r = cu_remove_tree(dir, UNFINISHED);
     if (r == 0)
-        r = attach(skeleton, pins, dir, build);
+        r = attach(object, pins, dir, build);
     if (r == 0)
         remove_others(pins, LINKS, build);
     else
@@ -199,10 +153,12 @@ int cu_sensor_start(struct cu_sensor *sensor, const struct cu_runtime *runtime)
 {
     CU_AUTO_BUF struct cu_buf build = {0};
     CU_AUTO_FD int dir = -1;
-    size_t size = 0;
-    const void *object = cu_trace__elf_bytes(&size);
-    struct cu_hash hash = cu_sha256(cu_span(object, size));
+    const char *wanted = getenv("CUSTODY_TIER");
+    struct cu_hash hash;
     char abi[16];
+
+    sensor->tier = wanted && !strcmp(wanted, "hook") ? CU_TIER_HOOK : CU_TIER_TRACE;
+    hash = cu_sha256(cu_object_bytes(sensor->tier));
 
     /* Where eBPF is blocked, mounting is too, and the first is the better thing to be told. */
     if (cu_pins_open(runtime, true, &sensor->pins) < 0) {

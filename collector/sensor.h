@@ -8,6 +8,11 @@
 
 #define CU_TIER "trace"
 
+enum cu_tier {
+    CU_TIER_HOOK,
+    CU_TIER_TRACE,
+};
+
 enum cu_sensor_map {
     CU_MAP_CGROUPS,
     CU_MAP_SLOTS,
@@ -22,11 +27,12 @@ struct cu_sensor {
     struct cu_buf pins; /* The directory for this CU_SENSOR_ABI. */
     int maps[CU_SENSOR_MAPS];
     size_t map_count;
-    int programs[32];
+    int programs[256];
     size_t program_count;
     struct cu_slot *slots; /* NULL until the sensor is open. */
     struct cu_enrolment *enrolment;
     uint32_t host_namespaces[CU_NAMESPACES];
+    enum cu_tier tier;
     bool fresh; /* It was not running before. */
 };
 

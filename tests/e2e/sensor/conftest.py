@@ -6,9 +6,19 @@ from harness import Store, cgroup_root, wait_for
 from sensor.live import waiting
 from sensor.script import X86, Script
 
+TIERS = os.environ.get("CUSTODY_TEST_TIERS", "trace").split(",")
+
+
+@pytest.fixture(scope="package", autouse=True, params=TIERS)
+def tier(request):
+    """`hook` or `trace`. Every test here runs on each, and so does any collector that it starts."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CUSTODY_TIER", request.param)
+        yield request.param
+
 
 @pytest.fixture(scope="package")
-def store(tmp_path_factory):
+def store(tier, tmp_path_factory):
     """One store, with a sandbox to keep its collector up: under QEMU a start takes seconds."""
     shared = Store(tmp_path_factory.mktemp("sensor") / "store")
     with waiting(shared.argv("run", "--", "sh", "-c", "echo; read line; exit 0")):

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The programs of both tiers. Those of one tier are in trace.bpf.c or hook.bpf.c, or in a header
+ * that only it includes. The loader attaches every program that it finds. */
+#pragma once
+
+#include "bpf/enrol.h"
+#include "bpf/process.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+/* Version 1 hierarchies pass the cgroup tracepoints too, with ids of their own. */
+static __always_inline bool is_unified(struct cgroup *cgroup)
+{
+    return cgroup->root->hierarchy_id == 0;
+}
+
+SEC("tp_btf/cgroup_mkdir")
+int BPF_PROG(cu_mkdir, struct cgroup *cgroup, const char *path)
+{
+    if (is_unified(cgroup))
+        cgroup_made(PEEK(cgroup, self.cgroup), path);
+    return 0;
+}
+
+SEC("tp_btf/cgroup_rmdir")
+int BPF_PROG(cu_rmdir, struct cgroup *cgroup)
+{
+    if (is_unified(cgroup))
+        cgroup_removed(PEEK(cgroup, self.cgroup));
+    return 0;
+}
+
+SEC("tp_btf/cgroup_attach_task")
+int BPF_PROG(cu_attach, struct cgroup *cgroup, const char *path, struct task_struct *task)
+{
+    if (is_unified(cgroup))
+        process_moved(task, PEEK(cgroup, self.cgroup));
+    return 0;
+}
+
+SEC("tp_btf/task_newtask")
+int BPF_PROG(cu_new_task, struct task_struct *child)
+{
+    task_born(bpf_get_current_task_btf(), child);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(cu_exec, struct task_struct *task, int old_pid, struct linux_binprm *program)
+{
+    process_execed(task, program);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(cu_exit, struct task_struct *task)
+{
+    task_exited(task);
+    return 0;
+}

@@ -1,0 +1,6 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The hook tier: the sensor for kernels that allow fentry and fexit. */
+#define HOOK_TIER
+
+#include "bpf/hook.h"
+#include "bpf/common.h"
