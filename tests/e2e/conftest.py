@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from broker import Broker
 from browser import Browser, find_chromium
+from covered import Ledger
 from harness import CUSTODY, Store
 from service import Daemon
 
@@ -15,6 +16,19 @@ from service import Daemon
 def why_not_ebpf():
     doctor = subprocess.run([CUSTODY, "doctor"], capture_output=True, text=True)
     return doctor.stdout + doctor.stderr if doctor.returncode else None
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--covering",
+        metavar="TIER,...",
+        help="fail unless a test passed for each of their claims in docs/coverage.md",
+    )
+
+
+def pytest_configure(config):
+    tiers = config.getoption("covering")
+    config.pluginmanager.register(Ledger(tiers.split(",") if tiers else []))
 
 
 def pytest_runtest_setup(item):

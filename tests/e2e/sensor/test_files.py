@@ -37,6 +37,7 @@ def hold(script, name, flags=os.O_RDONLY, access="read"):
     return script.call("open", name, flags)
 
 
+@pytest.mark.covers("open", "openat2")
 def test_open(script, here):
     (here / "alias").symlink_to("file")
     file = identity(here / "file")
@@ -61,6 +62,7 @@ def test_open(script, here):
     script.check("file")
 
 
+@pytest.mark.covers("failure")
 def test_failed_open(script, here):
     sub = hold(script, "sub")
     script.call("open", ".//sub/./../none", os.O_RDONLY)
@@ -85,6 +87,7 @@ def test_failed_open(script, here):
     script.check("file")
 
 
+@pytest.mark.covers("failure")
 def test_refusals_name_the_user(script, here):
     (here / "file").chmod(0o600)
     script.call("setuid", 1234)
@@ -98,6 +101,7 @@ def test_refusals_name_the_user(script, here):
     assert {r["process"]["uid"] for r in records if r["kind"] == "file"} == {1234}
 
 
+@pytest.mark.covers("create", "tmpfile")
 def test_create(script, here):
     sub = hold(script, "sub")
     script.call("open", "a", os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o666)
@@ -116,6 +120,7 @@ def test_create(script, here):
     assert made[2]["path"] == f"{here}/sub/#{made[2]['inode']}"
 
 
+@pytest.mark.covers("rename", "link")
 def test_rename_and_link(script, here):
     sub = hold(script, "sub")
     file = hold(script, "file")
@@ -143,6 +148,7 @@ def test_rename_and_link(script, here):
     script.check("file")
 
 
+@pytest.mark.covers("delete", "mkdir")
 def test_directories_and_deletion_follow_the_descriptor(script, here):
     (here / "other").mkdir()
     sub = hold(script, "sub")
@@ -164,6 +170,7 @@ def test_directories_and_deletion_follow_the_descriptor(script, here):
     script.check("file")
 
 
+@pytest.mark.covers("chmod")
 def test_chmod_and_chown(script, here):
     sub, file = hold(script, "sub"), hold(script, "file")
     recent = None if kernel_has("fchmodat2") else "ENOSYS"
@@ -195,6 +202,7 @@ def test_chmod_and_chown(script, here):
     script.check("file")
 
 
+@pytest.mark.covers("truncate")
 def test_truncate(script, here):
     o_largefile = 0o100000
     writable = hold(script, "file", os.O_WRONLY | o_largefile, "write")
@@ -213,6 +221,7 @@ def test_truncate(script, here):
     script.check("file")
 
 
+@pytest.mark.covers("xattr")
 def test_extended_attributes(script, here):
     sub, file = hold(script, "sub"), hold(script, "file")
     name = "trusted.custody"  # Unlike user.*, tmpfs has these on every kernel.
@@ -239,6 +248,7 @@ def test_extended_attributes(script, here):
     script.check("file")
 
 
+@pytest.mark.covers("int80")
 def test_other_ways_into_the_kernel(script64, here):
     # Call 10 is unlink for i386 and mprotect for x86-64; call 87 is swapon and unlink.
     script64.call("int80 10", "file")
@@ -249,6 +259,7 @@ def test_other_ways_into_the_kernel(script64, here):
     script64.check("file")
 
 
+@pytest.mark.covers("int80")
 def test_x32_calls_keep_their_meaning(script64, here):
     x32 = 0x40000000
     script64.call(x32 | 83, "made", 0o700)

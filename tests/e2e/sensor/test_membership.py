@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from harness import cgroup_root, where
 
 from sensor.live import idle_sandbox, waiting
@@ -30,6 +31,7 @@ def story(records, pid):
     return [r["op"] for r in records if r["op"] in STORY and r["process"]["pid"] == pid]
 
 
+@pytest.mark.covers("enter")
 def test_outsiders_are_not_recorded(store, here):
     with idle_sandbox(store):
         subprocess.run([SH, "-c", "mkdir made; echo > made/file; rm -r made"], cwd=here, check=True)
@@ -38,6 +40,7 @@ def test_outsiders_are_not_recorded(store, here):
     assert not [r for r in records if str(here) in r.get("path", "")]
 
 
+@pytest.mark.covers("enter")
 def test_a_process_that_is_moved_in_is_recorded_from_then_on(store, here):
     command = [SH, "-c", f"mkdir before; echo; read line; exec {MKDIR} after"]
     with idle_sandbox(store) as cgroup, waiting(command, cwd=here) as (shell, _):
@@ -48,6 +51,7 @@ def test_a_process_that_is_moved_in_is_recorded_from_then_on(store, here):
     assert [r["path"] for r in where(records, op="mkdir")] == [f"{here}/after"]
 
 
+@pytest.mark.covers("enter", "leave")
 def test_a_thread_from_before_the_entry_cannot_shed_it(store, programs, here, elsewhere):
     command = [programs / "threads", "exec", MKDIR, "made"]
     with idle_sandbox(store) as cgroup, waiting(command, cwd=here) as (process, _):
@@ -57,6 +61,7 @@ def test_a_thread_from_before_the_entry_cannot_shed_it(store, programs, here, el
     assert story(records, process.pid) == ["enter", "leave", "exec", "mkdir", "exit"]
 
 
+@pytest.mark.covers("enter")
 def test_a_process_that_is_cloned_in_enters(store, here):
     with idle_sandbox(store) as cgroup:
         program = (
@@ -66,6 +71,7 @@ def test_a_process_that_is_cloned_in_enters(store, here):
     assert story(store.query("--sandbox", "idle"), child) == ["enter", "mkdir", "exit"]
 
 
+@pytest.mark.covers("leave")
 def test_leaving_and_coming_back(store, here, elsewhere):
     commands = f"""
         home={cgroup_root()}$(sed -n 's/^0:://p' /proc/self/cgroup)
@@ -88,6 +94,7 @@ def test_leaving_and_coming_back(store, here, elsewhere):
     ]
 
 
+@pytest.mark.covers("leave")
 def test_a_child_that_is_cloned_out_leaves(store, here, elsewhere):
     program = f"{CLONE}\nif clone_into({str(elsewhere)!r}): os.wait()\nelse: os.mkdir('made')"
     records = store.record(sys.executable, "-ISc", program, cwd=here)
@@ -95,6 +102,7 @@ def test_a_child_that_is_cloned_out_leaves(store, here, elsewhere):
     assert story(records, child) == ["fork", "leave", "mkdir", "exit"]
 
 
+@pytest.mark.covers("leave")
 def test_moving_into_another_sandbox_changes_nothing_but_the_place(script64, store):
     with idle_sandbox(store) as cgroup:
         procs = script64.call("openat", AT_FDCWD, cgroup / "cgroup.procs", os.O_WRONLY)

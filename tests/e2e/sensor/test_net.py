@@ -65,6 +65,7 @@ def message(address, text):
     return [*address, [text, len(text)], 1, 0, 0, 0, 0]
 
 
+@pytest.mark.covers("connect")
 def test_connect(script, bind):
     for family, host in LOOPBACK.items():
         listening, closed = bind(family, SOCK_STREAM, listen=True), bind(family, SOCK_STREAM)
@@ -90,6 +91,7 @@ def test_connect(script, bind):
     script.check("net")
 
 
+@pytest.mark.covers("fast-open")
 def test_fast_open_is_a_connect(script, bind):
     port = bind(AF_INET, SOCK_STREAM, listen=True)
     address = inet("127.0.0.1", port)
@@ -105,6 +107,7 @@ def test_fast_open_is_a_connect(script, bind):
     assert seen == [("connect", "tcp", "127.0.0.1", port)] * 2
 
 
+@pytest.mark.covers("listen")
 def test_listen_and_accept(script):
     with contextlib.ExitStack() as stack:
         inherited = []
@@ -128,6 +131,7 @@ def test_listen_and_accept(script):
         script.check("net", pass_fds=inherited)
 
 
+@pytest.mark.covers("udp")
 def test_each_datagram_names_its_destination(script, bind):
     for family, host in LOOPBACK.items():
         ports = [bind(family, SOCK_DGRAM) for _ in range(3)]
@@ -150,6 +154,7 @@ def test_each_datagram_names_its_destination(script, bind):
     script.check("net")
 
 
+@pytest.mark.covers("udp")
 def test_datagrams_on_a_connected_socket(script, bind, here):
     (here / "file").write_text("contents")
     for family, host in LOOPBACK.items():
@@ -178,6 +183,7 @@ def test_datagrams_on_a_connected_socket(script, bind, here):
     script.check("net")
 
 
+@pytest.mark.covers("unix")
 def test_unix_sockets(script, here):
     (here / "alias").symlink_to("socket")
     abstract = b"custody\0\xff%d" % os.getpid()
@@ -203,6 +209,7 @@ def test_unix_sockets(script, here):
     script.check("net")
 
 
+@pytest.mark.covers("connect")
 def test_an_interrupted_connect_is_pending(store):
     # Once a listener's queue is full, a connect to it waits.
     program = """

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from harness import where
 
 from sensor.script import AT_FDCWD, MARKS, identity, since_exec
@@ -18,6 +19,7 @@ def open_file(script, path, flags=os.O_RDONLY):
     return script.call("openat", AT_FDCWD, path, flags, 0o600)
 
 
+@pytest.mark.covers("long-path")
 def test_names_that_are_not_utf8_stay_distinct(script64, here):
     names = [b"name\xfe", b"name\xff"]
     for name in names:
@@ -29,6 +31,7 @@ def test_names_that_are_not_utf8_stay_distinct(script64, here):
     ]
 
 
+@pytest.mark.covers("long-path")
 def test_deep_paths_are_exact_up_to_the_limit(store, here):
     program = """
 import os
@@ -62,6 +65,7 @@ for level in range(300):
                 assert 4096 - 42 < len(record["path"]) <= 4096
 
 
+@pytest.mark.covers("long-path")
 def test_an_overlong_argument_is_marked(script64):
     open_file(script64, "/" + "n" * 5000)
     script64.expect(
@@ -75,6 +79,7 @@ def test_an_overlong_argument_is_marked(script64):
     script64.check("file")
 
 
+@pytest.mark.covers("nameless")
 def test_files_in_no_directory_are_named_as_in_proc(store):
     program = """
 import os, socket
@@ -92,6 +97,7 @@ for fd in (*ends, os.open("/proc/self/ns/net", os.O_RDONLY), os.memfd_create("a/
     assert not any("unreachable" in r for r in opened)
 
 
+@pytest.mark.covers("bind-mount", "chroot")
 def test_paths_are_as_the_sandbox_sees_them(script64, here):
     for directory in ("source", "jail/mounted"):
         (here / directory).mkdir(parents=True)
@@ -113,6 +119,7 @@ def test_paths_are_as_the_sandbox_sees_them(script64, here):
     script64.check("file")
 
 
+@pytest.mark.covers("by-handle")
 def test_open_by_handle(script, here):
     (here / "file").touch()
     handle = ctypes.create_string_buffer(b"\x80", 136)
@@ -125,6 +132,7 @@ def test_open_by_handle(script, here):
     script.check("file")
 
 
+@pytest.mark.covers("race-argument")
 def test_a_flipping_argument_cannot_hide_the_file(store, programs, here):
     for name in "ab":
         (here / name).touch()
@@ -138,6 +146,7 @@ def test_a_flipping_argument_cannot_hide_the_file(store, programs, here):
     assert where(opened, uncertain=True) == opened
 
 
+@pytest.mark.covers("race-cwd")
 def test_only_what_is_shared_is_uncertain(script64, here):
     clone_fs, sigchld = 0x200, 17
     # Both processes make the calls that follow, with one working directory and nothing else shared.
@@ -152,6 +161,7 @@ def test_only_what_is_shared_is_uncertain(script64, here):
     assert [r.get("uncertain", False) for r in opened] == [True, False, False]
 
 
+@pytest.mark.covers("open")
 def test_a_restarted_open_is_one_record(store, here):
     os.mkfifo(here / "fifo")
     program = """

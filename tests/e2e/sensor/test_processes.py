@@ -23,6 +23,7 @@ def size_of(argv):
     return sum(len(argument) + 1 for argument in argv)
 
 
+@pytest.mark.covers("exec")
 def test_exec(script, here):
     (here / "alias").symlink_to(ECHO)
     argv = ["other", "a", "", "b c", ""]
@@ -38,6 +39,7 @@ def test_exec(script, here):
     }
 
 
+@pytest.mark.covers("failed-exec")
 def test_failed_exec(script, here):
     (here / "sub").mkdir()
     (here / "sub/plain").touch()
@@ -60,6 +62,7 @@ def test_failed_exec(script, here):
     [["true", *"x" * 70_000], ["true", "y" * 100 * 1024, "marker"], ["z" * (ARGV_MAX - 1)]],
     ids=["many", "long", "exactly-the-limit"],
 )
+@pytest.mark.covers("exec")
 def test_large_argv(store, here, argv):
     (here / "argv").write_text("\n".join(argv))
     program = f"""
@@ -83,6 +86,7 @@ except FileNotFoundError:
     assert where(records, op="exit")[-1]["status"] == 0
 
 
+@pytest.mark.covers("exec")
 def test_names_that_a_process_chooses_are_kept_apart(script64, here):
     pr_set_name = 15
     copy = here / ("n" * 40)
@@ -96,6 +100,7 @@ def test_names_that_a_process_chooses_are_kept_apart(script64, here):
     assert (later["process"]["exe"], later["process"]["comm"]) == (str(copy), "innocent")
 
 
+@pytest.mark.covers("fileless")
 def test_exec_from_a_memfd(script64):
     memory = script64.call("memfd_create", "payload", 0)
     source = script64.call("openat", AT_FDCWD, TRUE, os.O_RDONLY)
@@ -109,6 +114,7 @@ def test_exec_from_a_memfd(script64):
 
 
 @pytest.mark.parametrize(("name", "deleted"), [("x", True), ("x (deleted)", None)])
+@pytest.mark.covers("fileless")
 def test_deleted_comes_from_the_kernel_and_not_the_name(script64, here, name, deleted):
     shutil.copy(TRUE, here / name)
     file = script64.call("openat", AT_FDCWD, name, os.O_RDONLY)
@@ -123,6 +129,7 @@ def test_deleted_comes_from_the_kernel_and_not_the_name(script64, here, name, de
 
 
 @pytest.mark.parametrize("way", ["relative", "absolute", "directory", "descriptor"])
+@pytest.mark.covers("script")
 def test_a_script_and_its_interpreter_are_both_named(script64, here, way):
     (here / "sub").mkdir()
     path = here / "sub/task"
@@ -140,6 +147,7 @@ def test_a_script_and_its_interpreter_are_both_named(script64, here, way):
     assert (record["argv"][0], record["argv"][2:]) == ("/bin/sh", ["one"])
 
 
+@pytest.mark.covers("fork")
 def test_forks_and_exits(store):
     records = store.record(SH, "-c", "(exit 3); sh -c 'kill -TERM $$'; exit 4", expect=4)
     shell = execs(records)[0]["process"]["pid"]
@@ -152,6 +160,7 @@ def test_forks_and_exits(store):
     ]
 
 
+@pytest.mark.covers("failed-exec")
 def test_the_child_of_a_vfork_races_with_nobody(store, here):
     program = "import os\ntry: os.posix_spawn('none', ['none'], {})\nexcept OSError: pass"
     [failed] = where(
@@ -160,6 +169,7 @@ def test_the_child_of_a_vfork_races_with_nobody(store, here):
     assert (failed["path"], failed.get("uncertain")) == (f"{here}/none", None)
 
 
+@pytest.mark.covers("fork")
 def test_threads_that_exit_together_give_one_exit(store, programs):
     records = store.record(programs / "threads", "exit-together")
     children = [r["process"]["pid"] for r in where(records, op="fork")]
@@ -167,6 +177,7 @@ def test_threads_that_exit_together_give_one_exit(store, programs):
     assert [r["process"]["pid"] for r in where(records, op="exit", status=7)] == children
 
 
+@pytest.mark.covers("fork")
 def test_a_process_outlives_its_first_thread(store, programs, here):
     records = since_exec(store.record(programs / "threads", "leader-first", cwd=here, expect=5))
     story = [r for r in records if r["op"] in ("exec", "fork", "mkdir", "exit")]
@@ -178,6 +189,7 @@ def test_a_process_outlives_its_first_thread(store, programs, here):
     assert len({r["process"]["pid"] for r in story}) == 1
 
 
+@pytest.mark.covers("exec")
 def test_exec_in_a_second_thread_is_the_same_process(store, programs):
     records = since_exec(store.record(programs / "threads", "exec", TRUE))
     story = where(records, kind="process")

@@ -83,6 +83,7 @@ def port():
         thread.join()
 
 
+@pytest.mark.covers("real-programs")
 def test_git(compare, here):
     (here / "file").write_text("text")
     commit = "git -c user.name=Test -c user.email=test@example.com commit -qm First"
@@ -90,17 +91,20 @@ def test_git(compare, here):
     assert ("open", f"{here}/.git/index.lock", None) in seen
 
 
+@pytest.mark.covers("real-programs")
 def test_c_build(compare, here):
     (here / "main.c").write_text('#include <stdio.h>\nint main(void) { return puts("") < 0; }\n')
     seen = compare("sh", "-c", "cc -o main main.c && ./main")
     assert {("open", "/usr/include/stdio.h", None), ("exec", ("./main",), None)} <= seen
 
 
+@pytest.mark.covers("real-programs")
 def test_python(compare, port):
     program = f"import http.client as h; h.HTTPConnection('127.0.0.1', {port}).request('GET', '/')"
     assert ("connect", ("127.0.0.1", port), None) in compare(sys.executable, "-IBc", program)
 
 
+@pytest.mark.covers("real-programs")
 def test_curl(compare, port):
     seen = compare("curl", "--silent", "--fail", f"http://127.0.0.1:{port}/")
     assert ("connect", ("127.0.0.1", port), "EINPROGRESS") in seen
