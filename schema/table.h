@@ -55,7 +55,8 @@
     X(REPORT_DECISION, 47, "report", "decision", "sandbox")                                        \
     X(REPORT_HTTP, 48, "report", "http", "sandbox")                                                \
     X(HOST_ACCESS, 49, "host", "access", "collector")                                              \
-    X(GAP_IO_URING, 50, "gap", "io_uring", "collector")
+    X(GAP_IO_URING, 50, "gap", "io_uring", "collector")                                            \
+    X(PROCESS_DIGEST, 51, "process", "digest", "collector")
 
 enum cu_shape {
     CU_SHAPE_UINT,
@@ -183,7 +184,9 @@ enum cu_shape {
     X(SHA256, "sha256", HEX)                                                                       \
     X(SANDBOXES, "sandboxes", TEXTS)                                                               \
     X(LOGIN_UID, "login_uid", UINT)                                                                \
-    X(CAUSE_OP, "cause_op", TEXT)
+    X(CAUSE_OP, "cause_op", TEXT)                                                                  \
+    X(SCRIPT_SHA256, "script_sha256", HEX)                                                         \
+    X(SCRIPT_REASON, "script_reason", TEXT)
 
 enum cu_type {
 #define X(constant, number, ...) CU_##constant = (number),
