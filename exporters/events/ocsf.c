@@ -60,6 +60,8 @@ static struct mapping mapping_of(enum cu_type type)
         return (struct mapping){PROCESS, 1};
     case CU_PROCESS_EXIT:
         return (struct mapping){PROCESS, 2};
+    case CU_PROCESS_DIGEST:
+        return (struct mapping){PROCESS, OTHER};
     case CU_NET_CONNECT:
     case CU_NET_ACCEPT:
         return (struct mapping){NETWORK, 1};
