@@ -26,7 +26,7 @@ static const char default_env[] =
     (BIT(ACCESS) | BIT(PROTOCOL) | BIT(HOP_TYPE) | BIT(ASSURANCE) | BIT(CGROUP) | BIT(TIER) |      \
      BIT(VERSION) | BIT(KERNEL) | BIT(SETTINGS) | BIT(HOST_NAMESPACES) | BIT(CAPABILITIES) |       \
      BIT(SECCOMP) | BIT(RULE) | BIT(SEVERITY) | BIT(SOURCE) | BIT(PHASE) | BIT(DECISION) |         \
-     BIT(TRACE_ID) | BIT(SPAN_ID) | BIT(CONTAINER) | BIT(SANDBOXES))
+     BIT(TRACE_ID) | BIT(SPAN_ID) | BIT(CONTAINER) | BIT(SANDBOXES) | BIT(CALL))
 #define PATH_FIELDS                                                                                \
     (BIT(PATH) | BIT(TO) | BIT(EXE) | BIT(SCRIPT) | BIT(CWD) | BIT(ADDRESS) | BIT(MAY_WRITE))
 #define NAME_FIELDS (BIT(SCOPES) | BIT(MAY_CONNECT))

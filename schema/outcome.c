@@ -36,6 +36,11 @@ bool cu_runs_command(const struct cu_record *record)
     return cu_type_of(record) == CU_PROCESS_EXEC && !cu_has(record, CU_F_ERROR);
 }
 
+bool cu_is_about_privilege(const struct cu_record *record)
+{
+    return cu_type_of(record) >= CU_PROCESS_SETUID && cu_type_of(record) <= CU_PROCESS_MODULE;
+}
+
 static bool is_numbered(struct cu_bytes path, const char *stem)
 {
     struct cu_bytes start;

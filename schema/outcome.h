@@ -13,6 +13,9 @@ bool cu_was_refused(const struct cu_record *record);
 
 bool cu_runs_command(const struct cu_record *record);
 
+/* A record of credentials, other processes, namespaces, mounts or code for the kernel. */
+bool cu_is_about_privilege(const struct cu_record *record);
+
 /* A terminal, /dev/null and its like, or a pipe or socket that is in no directory. */
 bool cu_keeps_nothing(struct cu_bytes path);
 

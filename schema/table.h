@@ -56,7 +56,13 @@
     X(REPORT_HTTP, 48, "report", "http", "sandbox")                                                \
     X(HOST_ACCESS, 49, "host", "access", "collector")                                              \
     X(GAP_IO_URING, 50, "gap", "io_uring", "collector")                                            \
-    X(PROCESS_DIGEST, 51, "process", "digest", "collector")
+    X(PROCESS_DIGEST, 51, "process", "digest", "collector")                                        \
+    X(PROCESS_SETUID, 52, "process", "setuid", "kernel")                                           \
+    X(PROCESS_PTRACE, 53, "process", "ptrace", "kernel")                                           \
+    X(PROCESS_NAMESPACE, 54, "process", "namespace", "kernel")                                     \
+    X(PROCESS_MOUNT, 55, "process", "mount", "kernel")                                             \
+    X(PROCESS_BPF, 56, "process", "bpf", "kernel")                                                 \
+    X(PROCESS_MODULE, 57, "process", "module", "kernel")
 
 enum cu_shape {
     CU_SHAPE_UINT,
@@ -186,7 +192,13 @@ enum cu_shape {
     X(LOGIN_UID, "login_uid", UINT)                                                                \
     X(CAUSE_OP, "cause_op", TEXT)                                                                  \
     X(SCRIPT_SHA256, "script_sha256", HEX)                                                         \
-    X(SCRIPT_REASON, "script_reason", TEXT)
+    X(SCRIPT_REASON, "script_reason", TEXT)                                                        \
+    X(CALL, "call", TEXT)                                                                          \
+    X(OPTIONS, "options", TEXTS)                                                                   \
+    X(TARGET_PID, "target_pid", UINT)                                                              \
+    X(OUTSIDE, "outside", FLAG)                                                                    \
+    X(GAINED, "gained", FLAG)                                                                      \
+    X(EGID, "egid", UINT)
 
 enum cu_type {
 #define X(constant, number, ...) CU_##constant = (number),

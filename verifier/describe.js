@@ -104,14 +104,14 @@ const hopOf = remembered((hop) => {
 const nameOf = ({ id, definition }) => textOf(definition.SANDBOX_NAME) || id.slice(0, 8);
 
 /** The fields that say most, in the order in which a line names them. */
-const HEADLINE = "PATH TO NAME PROTOCOL ADDRESS PORT METHOD URL DECISION RESOURCE REASON CHAIN";
+const HEADLINE = "CALL PATH TO NAME PROTOCOL ADDRESS PORT METHOD URL DECISION RESOURCE REASON CHAIN";
 
 function headlineOf(record) {
   const said = (name) => valueOf(record[name], FIELDS_BY_NAME[name]);
   const present = (names) => names.split(" ").filter((name) => name in record);
   const labelled = (name) => `${FIELDS_BY_NAME[name].json} ${said(name)}`;
   const main = record.ARGV?.length ? [said("ARGV")] : present(HEADLINE).map(said);
-  return [...main, ...present("ACCESS STATUS SIGNAL LOST ERROR").map(labelled)].join(" · ");
+  return [...main, ...present("TARGET_PID OPTIONS ACCESS STATUS SIGNAL LOST ERROR").map(labelled)].join(" · ");
 }
 
 function contextOf({ seq, record, sandbox, process, chain }) {

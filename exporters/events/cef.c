@@ -178,6 +178,10 @@ static const char *dictionary_key(const struct cu_record *record, enum cu_field 
         return "msg";
     case CU_F_ARGV:
         return "cs4Label=command cs4";
+    case CU_F_CALL:
+        return "act";
+    case CU_F_TARGET_PID:
+        return cu_get_number(record, field) > INT32_MAX ? NULL : "dpid";
     case CU_F_METHOD:
         return "requestMethod";
     case CU_F_URL:

@@ -28,7 +28,7 @@ bool cu_profile_has(enum cu_profile profile, const struct cu_record *record)
     if (cu_type_is(type, "file"))
         return false;
     if (cu_type_is(type, "process"))
-        return cu_runs_command(record);
+        return cu_runs_command(record) || cu_is_about_privilege(record);
     if (cu_type_is(type, "sandbox"))
         return type == CU_SANDBOX_START || type == CU_SANDBOX_END;
     return !cu_reaches_out(record) || cu_is_destination(record);

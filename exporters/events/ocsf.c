@@ -11,6 +11,7 @@
 
 enum class {
     FILE_SYSTEM = 1001,
+    KERNEL_EXTENSION = 1002,
     PROCESS = 1007,
     EVENT_LOG = 1008,
     DETECTION = 2004,
@@ -60,6 +61,17 @@ static struct mapping mapping_of(enum cu_type type)
         return (struct mapping){PROCESS, 1};
     case CU_PROCESS_EXIT:
         return (struct mapping){PROCESS, 2};
+    case CU_PROCESS_PTRACE:
+        return (struct mapping){PROCESS, 3};
+    case CU_PROCESS_SETUID:
+        return (struct mapping){PROCESS, 5};
+    case CU_PROCESS_NAMESPACE:
+        return (struct mapping){PROCESS, OTHER};
+    case CU_PROCESS_MOUNT:
+        return (struct mapping){FILE_SYSTEM, 12};
+    case CU_PROCESS_BPF:
+    case CU_PROCESS_MODULE:
+        return (struct mapping){KERNEL_EXTENSION, 1};
     case CU_PROCESS_DIGEST:
         return (struct mapping){PROCESS, OTHER};
     case CU_NET_CONNECT:
@@ -128,6 +140,30 @@ static unsigned http_activity(const struct cu_record *record)
         if (cu_equal(cu_get_bytes(record, CU_F_METHOD), cu_str(methods[i])))
             return i + 1;
     return OTHER;
+}
+
+/* The calls that are not what the rest of their type is. */
+static unsigned call_activity(const struct cu_record *record, unsigned usual)
+{
+    static const struct {
+        enum cu_type type;
+        unsigned activity;
+        const char *call;
+    } calls[] = {
+        {CU_PROCESS_PTRACE, 4, "ptrace_poke"},
+        {CU_PROCESS_PTRACE, 4, "ptrace_setregs"},
+        {CU_PROCESS_PTRACE, 4, "process_vm_writev"},
+        {CU_PROCESS_PTRACE, 4, "proc_mem_write"},
+        {CU_PROCESS_MOUNT, 13, "umount"},
+        {CU_PROCESS_MOUNT, OTHER, "chroot"},
+        {CU_PROCESS_MODULE, 2, "delete_module"},
+    };
+
+    for (size_t i = 0; i < CU_COUNT(calls); i++)
+        if (calls[i].type == cu_type_of(record) &&
+            cu_equal(cu_get_bytes(record, CU_F_CALL), cu_str(calls[i].call)))
+            return calls[i].activity;
+    return usual;
 }
 
 struct writer {
@@ -272,7 +308,7 @@ static void put_actor(struct writer *w, enum class class)
         put_user(out, &hop);
     if (process) {
         cu_json_open(out, "process", '{');
-        if (class == PROCESS)
+        if (class == PROCESS && cu_type_of(w->record) != CU_PROCESS_PTRACE)
             cu_json_uint(out, "pid",
                          cu_type_of(w->record) == CU_PROCESS_FORK ? process->ppid : process->pid);
         else
@@ -321,7 +357,7 @@ static void put_process(struct writer *w)
 
     if (type == CU_PROCESS_EXIT)
         map_number(w, "exit_code", CU_F_STATUS, INT32_MAX);
-    else
+    else if (type == CU_PROCESS_FORK || type == CU_PROCESS_EXEC)
         cu_json_uint(w->out, "launch_type_id", type == CU_PROCESS_FORK ? 2 : 3);
     cu_json_open(w->out, "process", '{');
     if (w->event->process)
@@ -334,6 +370,29 @@ static void put_process(struct writer *w)
     if (cu_has(w->record, CU_F_ARGV) && cu_json_string(w->out, "cmd_line", cu_buf_view(&line)))
         place(w, CU_F_ARGV);
     map_text(w, "working_directory", CU_F_CWD);
+    cu_json_close(w->out, '}');
+}
+
+static void put_target(struct writer *w)
+{
+    cu_json_open(w->out, "process", '{');
+    if (has_number(w, CU_F_TARGET_PID, INT32_MAX))
+        map_number(w, "pid", CU_F_TARGET_PID, INT32_MAX);
+    else
+        put_word(w->out, "uid", "");
+    cu_json_close(w->out, '}');
+}
+
+static void put_kernel_extension(struct writer *w)
+{
+    cu_json_open(w->out, "driver", '{');
+    if (cu_has(w->record, CU_F_PATH)) {
+        put_file(w, "file", CU_F_PATH);
+    } else {
+        cu_buf_puts(w->out, "\"file\":{\"type_id\":0");
+        cu_json_string(w->out, "name", cu_get_bytes(w->record, CU_F_NAME));
+        cu_json_close(w->out, '}');
+    }
     cu_json_close(w->out, '}');
 }
 
@@ -454,8 +513,14 @@ static void put_class(struct writer *w, enum class class)
     case FILE_SYSTEM:
         put_file_system(w);
         break;
+    case KERNEL_EXTENSION:
+        put_kernel_extension(w);
+        break;
     case PROCESS:
-        put_process(w);
+        if (cu_type_of(w->record) == CU_PROCESS_PTRACE)
+            put_target(w);
+        else
+            put_process(w);
         break;
     case EVENT_LOG:
         put_word(w->out, "log_name", "custody");
@@ -607,6 +672,8 @@ void cu_ocsf_put(struct cu_buf *out, const struct cu_entry *entry)
         mapping = mapping_of((enum cu_type)cu_type_of(w.record));
         if (mapping.class == HTTP)
             mapping.activity = http_activity(w.record);
+        if (cu_has(w.record, CU_F_CALL))
+            mapping.activity = call_activity(w.record, mapping.activity);
     }
     cu_json_open(out, NULL, '{');
     put_base(&w, mapping);
