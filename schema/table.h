@@ -62,7 +62,12 @@
     X(PROCESS_NAMESPACE, 54, "process", "namespace", "kernel")                                     \
     X(PROCESS_MOUNT, 55, "process", "mount", "kernel")                                             \
     X(PROCESS_BPF, 56, "process", "bpf", "kernel")                                                 \
-    X(PROCESS_MODULE, 57, "process", "module", "kernel")
+    X(PROCESS_MODULE, 57, "process", "module", "kernel")                                           \
+    X(NET_DNS, 58, "net", "dns", "kernel")                                                         \
+    X(NET_TLS, 59, "net", "tls", "kernel")                                                         \
+    X(NET_OUTCOME, 60, "net", "outcome", "kernel")                                                 \
+    X(NET_CLOSE, 61, "net", "close", "kernel")                                                     \
+    X(NET_SOCKET, 62, "net", "socket", "kernel")
 
 enum cu_shape {
     CU_SHAPE_UINT,
@@ -198,7 +203,14 @@ enum cu_shape {
     X(TARGET_PID, "target_pid", UINT)                                                              \
     X(OUTSIDE, "outside", FLAG)                                                                    \
     X(GAINED, "gained", FLAG)                                                                      \
-    X(EGID, "egid", UINT)
+    X(EGID, "egid", UINT)                                                                          \
+    X(BACKED, "backed", FLAG)                                                                      \
+    X(QUESTION, "question", TEXT)                                                                  \
+    X(RCODE, "rcode", TEXT)                                                                        \
+    X(ANSWERS, "answers", TEXTS)                                                                   \
+    X(SENT, "sent", UINT)                                                                          \
+    X(RECEIVED, "received", UINT)                                                                  \
+    X(INHERITED, "inherited", FLAG)
 
 enum cu_type {
 #define X(constant, number, ...) CU_##constant = (number),
