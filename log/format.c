@@ -124,6 +124,8 @@ static void seal_message(const struct cu_seal *seal, const struct cu_id *log, st
     cu_buf_u64(out, seal->time);
     PUT(out, seal->flags);
     PUT(out, seal->next_key);
+    cu_buf_u32(out, seal->roll_count);
+    PUT(out, seal->roll_hash);
     PUT(out, seal->positions_hash);
 }
 
@@ -132,11 +134,14 @@ void cu_seal_put(struct cu_buf *out, struct cu_seal *seal, const struct cu_id *l
 {
     CU_AUTO_BUF struct cu_buf message = {0};
 
+    seal->roll_count = (uint32_t)(seal->roll.size / sizeof(struct cu_roll_entry));
+    seal->roll_hash = cu_sha256(seal->roll);
     seal->positions_hash = cu_sha256(seal->positions);
     seal_message(seal, log, &message);
     seal->signature = cu_key_sign(key, cu_buf_view(&message));
     cu_buf_consume(&message, strlen(SEAL_CONTEXT) + sizeof *log);
     PUT(&message, seal->signature);
+    cu_buf_put(&message, seal->roll);
     cu_buf_put(&message, seal->positions);
     cu_frame_put(out, CU_FRAME_SEAL, cu_buf_view(&message));
 }
@@ -144,7 +149,7 @@ void cu_seal_put(struct cu_buf *out, struct cu_seal *seal, const struct cu_id *l
 static bool flags_make_sense(const struct cu_seal *seal)
 {
     if (!seal->flags)
-        return sodium_is_zero(seal->next_key.bytes, sizeof seal->next_key);
+        return sodium_is_zero(seal->next_key.bytes, sizeof seal->next_key) && !seal->roll_count;
     return (seal->flags & ~CU_SEAL_FINAL) == CU_SEAL_HANDOVER;
 }
 
@@ -154,7 +159,10 @@ int cu_seal_parse(struct cu_bytes payload, struct cu_seal *seal)
 
     if (!cu_take_u64(in, &seal->commit) || !cu_take_u64(in, &seal->size) || !TAKE(in, seal->root) ||
         !cu_take_u64(in, &seal->time) || !TAKE(in, seal->flags) || !TAKE(in, seal->next_key) ||
+        !cu_take_u32(in, &seal->roll_count) || !TAKE(in, seal->roll_hash) ||
         !TAKE(in, seal->positions_hash) || !TAKE(in, seal->signature) ||
+        !cu_take_span(in, in->size ? seal->roll_count * sizeof(struct cu_roll_entry) : 0,
+                      &seal->roll) ||
         in->size % CU_POSITION_SIZE || !flags_make_sense(seal))
         return cu_fail(-EBADMSG, "the seal is malformed");
     seal->positions = payload;

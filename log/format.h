@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "log/identity.h"
+#include "log/roll.h"
 #include "log/tree.h"
 
 enum {
@@ -12,9 +13,11 @@ enum {
     CU_FRAME_MAX = 2 * 1024 * 1024,
     CU_BLOCK_MAX = 1024 * 1024, /* Before compression. */
     CU_HOST_MAX = 255,
-    CU_SEAL_FIXED = 185, /* A seal's size without its positions. */
+    CU_SEAL_FIXED = 221, /* A seal's size without its roll and positions. */
     CU_POSITION_SIZE = 32,
-    CU_LIVE_MAX = (CU_FRAME_MAX - CU_SEAL_FIXED) / CU_POSITION_SIZE, /* Sandboxes at once. */
+    /* Sandboxes that are live, or have ended since the last handover. */
+    CU_LIVE_MAX =
+        (CU_FRAME_MAX - CU_SEAL_FIXED) / (CU_POSITION_SIZE + sizeof(struct cu_roll_entry)),
 };
 
 /* No seal is later than this after its segment's header. */
@@ -57,9 +60,11 @@ struct cu_seal {
     uint64_t time;
     uint8_t flags;
     struct cu_public next_key; /* Zeros without a handover. */
+    uint32_t roll_count;
+    struct cu_hash roll_hash;
     struct cu_hash positions_hash;
     struct cu_signature signature;
-    struct cu_bytes positions; /* Borrowed. A bundle leaves them out. */
+    struct cu_bytes roll, positions; /* Borrowed. A bundle may leave out the last, or both. */
 };
 
 /* How far a sandbox's ring has been read, and how many of its losses are in the log. */

@@ -41,6 +41,7 @@ void cu_state_free(struct cu_state *state)
 {
     free_ended(state);
     cu_map_clear(&state->sandboxes, free_sandbox);
+    cu_buf_free(&state->turns);
     state->recent = NULL;
 }
 
@@ -78,10 +79,37 @@ static struct cu_live_sandbox *detach_sandbox(struct cu_state *state,
     return sandbox;
 }
 
+static void note_turn(struct cu_state *state, const struct cu_live_sandbox *sandbox)
+{
+    const struct cu_turn turn = {sandbox->position.sandbox, sandbox->stretch_from, sandbox->next_n};
+
+    cu_buf_add(&state->turns, &turn, sizeof turn);
+}
+
+void cu_state_hand_over(struct cu_state *state, struct cu_buf *roll)
+{
+    const struct cu_live_sandbox *sandbox;
+
+    if (roll) {
+        CU_MAP_EACH (sandbox, &state->sandboxes)
+            if (sandbox->stretch == state->stretch)
+                note_turn(state, sandbox);
+        cu_roll_make(cu_buf_view(&state->turns), roll);
+    }
+    state->turns.size = 0;
+    state->stretch++;
+}
+
+size_t cu_state_roll_limit(const struct cu_state *state)
+{
+    return cu_map_size(&state->sandboxes) + state->turns.size / sizeof(struct cu_turn);
+}
+
 void cu_state_begin_segment(struct cu_state *state, bool continues)
 {
     if (!continues)
         cu_state_free(state);
+    cu_state_hand_over(state, NULL); /* For readers, which pass over seals. */
     state->segment++;
     state->opening = true;
     state->amnesic = !continues;
@@ -205,6 +233,8 @@ static int count_record(const struct cu_state *state, struct cu_live_sandbox *sa
     }
     if (n >= CU_NUMBER_MAX)
         return BAD("a sandbox's counter is too large");
+    if (CU_TAKE(sandbox->stretch, state->stretch) != state->stretch || !n)
+        sandbox->stretch_from = n;
     sandbox->next_n = n + 1;
     return 0;
 }
@@ -410,6 +440,7 @@ int cu_state_apply(struct cu_state *state, const struct cu_record *record, struc
     event->chain = cu_buf_view(chain ? &chain->hops : &sandbox->chains.own.hops);
     if (cu_type_of(record) == CU_SANDBOX_END) {
         state->complete += sandbox->whole;
+        note_turn(state, sandbox);
         state->ended = detach_sandbox(state, sandbox);
     }
     return 0;

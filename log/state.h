@@ -18,9 +18,10 @@ struct cu_live_sandbox {
     struct cu_position position; /* Holds its id. */
     bool position_changed;       /* Since the last seal. */
     uint64_t next_n;
-    struct cu_buf definition; /* The encoded form of `start`. */
-    struct cu_record start;   /* Its fields, without TYPE, TIME, N and PID; with SINCE. */
-    struct cu_map processes;  /* pid -> struct cu_live_process */
+    uint64_t stretch, stretch_from; /* The last that it had records in, and their first N. */
+    struct cu_buf definition;       /* The encoded form of `start`. */
+    struct cu_record start;         /* Its fields, without TYPE, TIME, N and PID; with SINCE. */
+    struct cu_map processes;        /* pid -> struct cu_live_process */
     struct cu_chains chains;
     uint64_t stated;
     uint64_t first_stated;
@@ -36,6 +37,8 @@ struct cu_state {
     uint64_t seen;           /* How many were seen at all. */
 
     uint64_t segment;
+    uint64_t stretch;
+    struct cu_buf turns; /* A struct cu_turn for each sandbox that has ended in this stretch. */
     bool opening;
     bool amnesic;
     struct cu_live_sandbox *recent;
@@ -52,6 +55,12 @@ void cu_state_begin_segment(struct cu_state *state, bool continues);
 
 /* Ends the first commit. Processes that were not restated are gone; a sandbox is an error. */
 int cu_state_end_opening(struct cu_state *state);
+
+/* Begins the next key's stretch. Unless `roll` is NULL, sets it to that of the last. */
+void cu_state_hand_over(struct cu_state *state, struct cu_buf *roll);
+
+/* How many sandboxes the next handover may have to tell of. */
+size_t cu_state_roll_limit(const struct cu_state *state);
 
 /* Applies the next record, or gives -EBADMSG if it cannot follow. Fills in `event` except for its
  * host and seq; what it points to is valid until the next call. */

@@ -233,6 +233,17 @@ static int check_positions(struct cu_verifier *verifier, const struct cu_seal *s
     return 0;
 }
 
+static int check_roll(struct cu_verifier *verifier, const struct cu_seal *seal)
+{
+    struct cu_hash hash = cu_sha256(seal->roll);
+
+    verifier->roll = seal->roll;
+    verifier->roll_withheld = verifier->holes && seal->roll_count && !seal->roll.size;
+    return verifier->roll_withheld || CU_SAME(hash, seal->roll_hash)
+               ? 0
+               : BAD("the seal's roll has been changed");
+}
+
 static int check_seal(struct cu_verifier *verifier, struct cu_bytes payload, bool shows_records)
 {
     struct cu_hash root = cu_tree_root(&verifier->tree);
@@ -249,6 +260,7 @@ static int check_seal(struct cu_verifier *verifier, struct cu_bytes payload, boo
         return BAD("the seal's time goes backwards or lies outside its segment");
     if (shows_records && seal.time < verifier->withheld_until)
         return BAD("key handovers are withheld from the hour before a record");
+    CU_TRY(check_roll(verifier, &seal));
     CU_TRY(check_positions(verifier, &seal));
     if (verifier->too_new)
         return cu_fail(-EPROTONOSUPPORT,
@@ -260,6 +272,7 @@ static int check_seal(struct cu_verifier *verifier, struct cu_bytes payload, boo
     verifier->closed = seal.flags & CU_SEAL_FINAL;
     if (seal.flags & CU_SEAL_HANDOVER) {
         verifier->seal_key = seal.next_key;
+        cu_state_hand_over(&verifier->state, NULL);
         compare_key(&verifier->seal_seed, ++verifier->epoch, &seal.next_key);
     }
     return 0;

@@ -64,9 +64,11 @@ struct cu_verifier {
     struct cu_public seal_key;
     uint64_t epoch;
     uint64_t time;
-    uint64_t commit;     /* That seal's number in its segment. */
-    uint64_t sealed_end; /* The offset after it. */
-    bool closed;         /* It was a final seal. */
+    uint64_t commit;      /* That seal's number in its segment. */
+    uint64_t sealed_end;  /* The offset after it. */
+    bool closed;          /* It was a final seal. */
+    struct cu_bytes roll; /* That seal's, for `on_commit` alone. */
+    bool roll_withheld;
     struct cu_place at;
     struct cu_tally tally;
     char damage[128]; /* What is wrong with the unsealed bytes. */

@@ -108,7 +108,7 @@ static int check_fit(const struct cu_log *log, const struct cu_record *record,
 
     if (encoded.size > limit)
         return cu_fail(-EMSGSIZE, "a record is larger than %zu bytes", limit);
-    if (type == CU_SANDBOX_START && cu_map_size(&log->state.sandboxes) >= CU_LIVE_MAX)
+    if (type == CU_SANDBOX_START && cu_state_roll_limit(&log->state) >= CU_LIVE_MAX)
         return cu_fail(-EMSGSIZE, "more than %d sandboxes are live", CU_LIVE_MAX);
     if (record->present & structured_fields &&
         (cu_record_decode(&encoded, &decoded) < 0 || encoded.size))
@@ -206,11 +206,15 @@ static void add_seal(struct cu_log *log, uint8_t flags)
                            .size = log->tree.size,
                            .root = cu_tree_root(&log->tree),
                            .flags = flags};
+    CU_AUTO_BUF struct cu_buf roll = {0};
     struct cu_live_sandbox *sandbox;
 
     seal.time = log->time = CU_MAX(now, log->time);
-    if (flags & CU_SEAL_HANDOVER)
+    if (flags & CU_SEAL_HANDOVER) {
         seal.next_key = cu_key_next_public(log->seal_key);
+        cu_state_hand_over(&log->state, &roll);
+        seal.roll = cu_buf_view(&roll);
+    }
     log->scratch.size = 0;
     if (CU_TAKE(log->positions_changed, false))
         CU_MAP_EACH (sandbox, &log->state.sandboxes)

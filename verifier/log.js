@@ -3,6 +3,7 @@
 const FRAME_LIMIT = 2 * MIB;
 const BLOCK_LIMIT = MIB;
 const POSITION_SIZE = 32;
+const ROLL_ENTRY_SIZE = 16;
 const SECOND = 1_000_000_000n;
 const HOUR = 3600n * SECOND;
 const [HANDOVER, FINAL] = [1, 3];
@@ -52,13 +53,17 @@ function parseSeal(payload) {
     time: fields.u64(),
     flags: fields.u8(),
     nextKey: fields.take(32).slice(),
+    rollCount: fields.u32(),
+    rollHash: fields.take(32),
     positionsHash: fields.take(32),
     signed: payload.subarray(0, fields.at),
     signature: fields.take(64),
-    positions: fields.take(fields.left),
   };
+  const rollWithheld = seal.rollCount > 0 && !fields.left;
+  seal.roll = rollWithheld ? null : fields.take(seal.rollCount * ROLL_ENTRY_SIZE);
+  seal.positions = fields.take(fields.left);
   const known = [HANDOVER, FINAL].includes(seal.flags);
-  const plain = seal.flags === 0 && seal.nextKey.every((byte) => byte === 0);
+  const plain = seal.flags === 0 && !seal.rollCount && seal.nextKey.every((byte) => byte === 0);
   need((known || plain) && seal.positions.length % POSITION_SIZE === 0, "a seal is malformed");
   return seal;
 }
@@ -154,6 +159,8 @@ class Log {
     need(await isSigned(this.sealKey, seal.signature, ...message), "a seal's signature is wrong");
     const covers = seal.size === this.tree.size && same(seal.root, this.tree.root());
     need(covers, "the records are not those that were sealed");
+    const roll = !seal.roll || same(sha256(seal.roll), seal.rollHash);
+    need(roll, "a seal's roll is not the one that was signed");
     const positions = !seal.positions.length || same(sha256(seal.positions), seal.positionsHash);
     need(positions, "a seal's positions are not those that were signed");
     need(seal.number > this.commitNumber, "the seals are out of order");

@@ -19,6 +19,9 @@ class History {
   constructor({ record, sandbox }, log) {
     this.id = sandbox.id;
     this.n = record.N - 1n;
+    this.idBytes = record.SANDBOX.slice();
+    /** The rolls account for every record before this N. */
+    this.mark = record.N;
     this.started = typeOf(record).name === "sandbox start";
     this.segment = sandbox.segment;
     this.broken = !this.started && !log.followsPruning;
@@ -44,10 +47,18 @@ class History {
     this.edge = null;
   }
 
+  /** Half of an entry in a roll, in hex. */
+  tag(half, n) {
+    const number = new Uint8Array(8);
+    new DataView(number.buffer).setBigUint64(0, n, true);
+    return hex(sha256(utf8(`custody ${half} v1\n`), this.idBytes, number).subarray(0, 8));
+  }
+
   get state() {
     if (this.broken) return "withheld";
     if (!this.ended) return "open";
     if (!this.settled) return "unsettled";
+    if (this.mark !== this.n + 1n) return "withheld";
     if (this.late) return "late";
     return this.started ? "complete" : "pruned";
   }
@@ -58,6 +69,8 @@ class Census {
   sandboxes = new Map();
   unsealed = new Set();
   unsettled = [];
+  /** Those that rolls still bear on, by the `from` tag of their marks. */
+  marks = new Map();
   gaps = { count: 0, lost: 0n, uncounted: 0, listed: [] };
 
   constructor(search) {
@@ -70,8 +83,28 @@ class Census {
       if (this.sandboxes.size === SANDBOXES_LIMIT)
         throw new Unchecked("this page follows at most 1,000,000 sandboxes: use custody verify");
       this.sandboxes.set(id, new History(event, log));
+      this.awaitRoll(this.sandboxes.get(id));
     }
     return this.sandboxes.get(id);
+  }
+
+  awaitRoll(history) {
+    const tag = history.tag("from", history.mark);
+    if (!this.marks.has(tag)) this.marks.set(tag, history);
+  }
+
+  /** A sandbox that the roll does not bear out is dropped, so its mark never reaches its end. */
+  callRoll(roll) {
+    if (!roll) this.marks.clear();
+    for (let at = 0; this.marks.size && at < roll.length; at += ROLL_ENTRY_SIZE) {
+      const from = hex(roll.subarray(at, at + 8));
+      const history = this.marks.get(from);
+      if (!history) continue;
+      this.marks.delete(from);
+      if (history.tag("until", history.n + 1n) !== hex(roll.subarray(at + 8, at + 16))) continue;
+      history.mark = history.n + 1n;
+      if (!history.ended) this.awaitRoll(history);
+    }
   }
 
   addGap(event) {
@@ -100,7 +133,10 @@ class Census {
       if (history.ended) this.unsettled.push(history);
     }
     this.unsealed.clear();
-    if (seal.flags & HANDOVER) for (const each of this.unsettled.splice(0)) each.settled = true;
+    if (seal.flags & HANDOVER) {
+      for (const each of this.unsettled.splice(0)) each.settled = true;
+      this.callRoll(seal.roll);
+    }
     this.search.commit();
   }
 }

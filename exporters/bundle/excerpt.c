@@ -29,6 +29,9 @@ struct excerpt {
     uint32_t run_count;
     struct cu_buf payload, frames;
 
+    struct cu_map live; /* The ids of the sandboxes shown that have not ended. */
+    bool owes_roll;     /* One has been live since the last handover. */
+
     uint64_t shown;
     uint64_t seal_time;
     int polls;
@@ -40,6 +43,7 @@ struct excerpt {
 static void end_excerpt(struct excerpt *excerpt)
 {
     cu_choice_free(&excerpt->choice);
+    cu_map_clear(&excerpt->live, NULL);
     cu_reader_close(&excerpt->reader);
     cu_buf_free(&excerpt->shortcuts.pieces);
     cu_buf_free(&excerpt->run);
@@ -93,6 +97,20 @@ static int close_frame(struct excerpt *excerpt)
     return spill(excerpt, SPILL_BYTES);
 }
 
+static void follow_sandbox(struct excerpt *excerpt, struct cu_bytes encoded)
+{
+    struct cu_bytes id = cu_record_sandbox(encoded);
+    struct cu_record record;
+
+    if (!id.size)
+        return;
+    excerpt->owes_roll = true;
+    if (cu_record_decode(&encoded, &record) == 0 && cu_type_of(&record) == CU_SANDBOX_END)
+        cu_map_remove(&excerpt->live, id);
+    else if (!cu_map_get(&excerpt->live, id))
+        cu_map_put(&excerpt->live, id, excerpt);
+}
+
 static int show(struct excerpt *excerpt, struct cu_bytes record)
 {
     if (excerpt->hole.count || excerpt->run.size + record.size > CU_BLOCK_MAX)
@@ -101,6 +119,7 @@ static int show(struct excerpt *excerpt, struct cu_bytes record)
     cu_buf_put(&excerpt->run, record);
     excerpt->run_count++;
     excerpt->shown++;
+    follow_sandbox(excerpt, record);
     excerpt->owes_seal = true;
     return 0;
 }
@@ -149,7 +168,10 @@ static int take_seal(struct excerpt *excerpt, struct cu_bytes payload)
     if (seal.size != excerpt->tree.size || !CU_SAME(seal.root, root))
         return astray(excerpt);
     /* The positions name every live sandbox. */
-    cu_frame_put(&excerpt->frames, CU_FRAME_SEAL, cu_span(payload.data, CU_SEAL_FIXED));
+    payload.size = CU_SEAL_FIXED + (excerpt->owes_roll ? seal.roll.size : 0);
+    cu_frame_put(&excerpt->frames, CU_FRAME_SEAL, payload);
+    if (seal.flags & CU_SEAL_HANDOVER)
+        excerpt->owes_roll = cu_map_size(&excerpt->live);
     excerpt->done = seal.flags & CU_SEAL_HANDOVER && seal.size >= excerpt->choice.size;
     return excerpt->done || seal.flags & CU_SEAL_FINAL;
 }

@@ -12,7 +12,40 @@ static void free_standing(void *standing)
 void cu_standings_free(struct cu_standings *standings)
 {
     cu_map_clear(&standings->sandboxes, free_standing);
+    cu_map_clear(&standings->marks, NULL);
     cu_buf_free(&standings->gaps);
+}
+
+static void await_roll(struct cu_standings *standings, struct cu_standing *sandbox)
+{
+    struct cu_roll_tag tag = cu_roll_from(&sandbox->id, sandbox->mark);
+
+    if (!cu_map_get(&standings->marks, CU_BYTES_OF(tag)))
+        cu_map_put(&standings->marks, CU_BYTES_OF(tag), sandbox);
+}
+
+/* A sandbox that the roll does not bear out is dropped, so its mark never reaches its end. */
+static void call_roll(struct cu_standings *standings, const struct cu_verifier *verifier)
+{
+    struct cu_bytes roll = verifier->roll;
+    struct cu_roll_entry entry;
+
+    if (verifier->roll_withheld)
+        cu_map_clear(&standings->marks, NULL);
+    while (cu_take(&roll, &entry, sizeof entry)) {
+        struct cu_standing *sandbox = cu_map_get(&standings->marks, CU_BYTES_OF(entry.from));
+        struct cu_roll_tag until;
+
+        if (!sandbox)
+            continue;
+        cu_map_remove(&standings->marks, CU_BYTES_OF(entry.from));
+        until = cu_roll_until(&sandbox->id, sandbox->next_n);
+        if (!CU_SAME(until, entry.until))
+            continue;
+        sandbox->mark = sandbox->next_n;
+        if (!sandbox->ended)
+            await_roll(standings, sandbox);
+    }
 }
 
 static struct cu_standing *meet(struct cu_standings *standings, const struct cu_verifier *verifier,
@@ -26,7 +59,8 @@ static struct cu_standing *meet(struct cu_standings *standings, const struct cu_
     cu_take(&id, &sandbox->id, sizeof sandbox->id);
     sandbox->segment = segment;
     sandbox->edge = UINT64_MAX;
-    sandbox->missing = sandbox->next_n = cu_get_number(record, CU_F_N);
+    sandbox->missing = sandbox->mark = sandbox->next_n = cu_get_number(record, CU_F_N);
+    await_roll(standings, sandbox);
     if (cu_type_of(record) != CU_SANDBOX_START) {
         /* Any earlier segment that is still kept could have held its start, in a hole. */
         sandbox->pruned = segment && verifier->tally.pruned_segments == segment;
@@ -106,8 +140,10 @@ void cu_standings_commit(struct cu_standings *standings, const struct cu_verifie
     }
     standings->handed_over = verifier->epoch > CU_MAX(standings->epoch, verifier->header.epoch);
     standings->epoch = verifier->epoch;
-    if (standings->handed_over)
+    if (standings->handed_over) {
         standings->settled = verifier->tree.size;
+        call_roll(standings, verifier);
+    }
 }
 
 enum cu_sandbox_state cu_standing_state(const struct cu_standings *standings,
@@ -119,6 +155,8 @@ enum cu_sandbox_state cu_standing_state(const struct cu_standings *standings,
         return CU_STANDS_OPEN;
     if (sandbox->last_seq >= standings->settled)
         return CU_STANDS_UNSETTLED;
+    if (sandbox->mark != sandbox->next_n)
+        return CU_STANDS_WITHHELD;
     if (sandbox->late)
         return CU_STANDS_LATE;
     return sandbox->pruned ? CU_STANDS_PRUNED : CU_STANDS_COMPLETE;

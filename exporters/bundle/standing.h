@@ -25,6 +25,7 @@ struct cu_standing {
     uint64_t oldest;  /* The least time of its records that await a seal. */
     uint64_t segment; /* Of its last record. */
     uint64_t edge;    /* The time of its start or end, until that is sealed. */
+    uint64_t mark;    /* The rolls account for every record before this N. */
     bool pruned, broken, ended, late;
     bool awaits_seal;
     struct cu_standing *next_awaiting;
@@ -45,6 +46,7 @@ enum {
 /* All zeros is the start of a log. */
 struct cu_standings {
     struct cu_map sandboxes; /* id -> struct cu_standing */
+    struct cu_map marks;     /* The cu_roll_from() of its mark -> each that rolls still bear on */
     struct cu_buf gaps;      /* The first CU_GAPS_KEPT, each a struct cu_shown_gap. */
     uint64_t gap_count, lost;
     uint64_t settled; /* The tree's size at the last handover. */

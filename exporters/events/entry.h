@@ -15,8 +15,9 @@ struct cu_sum {
 struct cu_sealing {
     uint64_t segment;
     struct cu_seal seal;
-    struct cu_bytes exact; /* The seal as the log has it, without its positions; none if cut. */
-    struct cu_public key;  /* That signed it. */
+    struct cu_bytes
+        exact; /* The seal as the log has it, without its roll and positions; none if cut. */
+    struct cu_public key; /* That signed it. */
 };
 
 struct cu_entry {

@@ -14,7 +14,7 @@ enum cu_standing {
     CU_ROLLBACK,     /* The same, by starting again from a place that it had passed. */
 };
 
-/* What the host signed twice. A seal's frame is without its positions. */
+/* What the host signed twice. A seal's frame is without its roll and positions. */
 struct cu_conflict {
     struct cu_buf held, offered;
     struct cu_public key; /* That signed the offered frame. */

@@ -11,7 +11,7 @@ struct cu_parcel {
     /* The lead: all that is signed. */
     struct cu_bytes header_frame; /* Or none. */
     struct cu_header header;
-    struct cu_bytes seal_fixed; /* The payload without its positions; or none. */
+    struct cu_bytes seal_fixed; /* The payload without its roll and positions; or none. */
     struct cu_seal seal;
 
     /* The rest. */

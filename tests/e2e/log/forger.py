@@ -15,6 +15,7 @@ from .reader import (
     HEADER_CONTEXT,
     SEAL_CONTEXT,
     chain,
+    roll,
     root,
     sha256,
     subtrees,
@@ -82,7 +83,7 @@ def encode(segment, pack):
         commit.offset = len(data)
         data += pack(commit.records) if commit.records else b""
         if seal := commit.seal:
-            data += frame(b"SEAL", seal.signed_part() + seal.signature + seal.positions)
+            data += frame(b"SEAL", seal.signed_part() + seal.signature + seal.roll + seal.positions)
     return data
 
 
@@ -98,7 +99,8 @@ def save(log, pack=block):
 def resign(log, header_seed, seal_seed, segment=0, commit=0):
     """Makes the log consistent again from a header (commit 0) or a commit on, with key chains
     that start from these seeds. Leaves in keys/ the seeds that the result calls for."""
-    leaves, size, epoch = chain(log.records()), 0, 0
+    everything = log.records()
+    leaves, size, epoch, settled = chain(everything), 0, 0, 0
     for index, each in enumerate(log.segments):
         header = each.header
         if (index, 0) >= (segment, commit):
@@ -110,6 +112,9 @@ def resign(log, header_seed, seal_seed, segment=0, commit=0):
         for number, (records, seal) in enumerate(((c.records, c.seal) for c in each.commits), 1):
             size += len(records)
             epoch += seal.flags & HANDOVER
+            stretch = []
+            if seal.flags & HANDOVER:
+                stretch, settled = everything[settled:size], size
             if (index, number) < (segment, commit):
                 continue
             signer = seal_seed
@@ -117,6 +122,8 @@ def resign(log, header_seed, seal_seed, segment=0, commit=0):
                 seal_seed = seal_seed.next()
                 seal.next_key = seal_seed.public()
             seal.commit, seal.size, seal.root = number, size, root(leaves[:size])
+            seal.roll = roll(stretch)
+            seal.roll_count, seal.roll_hash = len(seal.roll) // 16, sha256(seal.roll)
             seal.signature = signer.sign(SEAL_CONTEXT + log.id + seal.signed_part())
     Seed(len(log.segments), header_seed.secret).write(log.store, "header.key")
     Seed(epoch, seal_seed.secret).write(log.store, "seal.key")
@@ -140,7 +147,8 @@ def excerpt(log, shown=lambda record: True, leaves=None):
                 run = list(run)
                 frames.append(plain_block(run) if show else hole(leaves, seq, seq + len(run)))
                 seq += len(run)
-            frames.append(frame(b"SEAL", commit.seal.signed_part() + commit.seal.signature))
+            seal = commit.seal
+            frames.append(frame(b"SEAL", seal.signed_part() + seal.signature + seal.roll))
         segments.append(frames)
     return segments
 

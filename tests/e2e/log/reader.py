@@ -11,7 +11,7 @@ import zstandard
 from nacl.signing import VerifyKey
 
 HEADER = struct.Struct("<I16sQQQQ32s32s")
-SEAL = struct.Struct("<QQ32sQB32s32s")
+SEAL = struct.Struct("<QQ32sQB32sI32s32s")
 HEADER_CONTEXT = b"custody header v1\n"
 SEAL_CONTEXT = b"custody seal v1\n"
 HANDOVER, FINAL = 1, 2
@@ -53,6 +53,20 @@ def tree_state(leaves):
     return struct.pack("<Q", len(leaves)) + last + b"".join(subtrees(leaves, 0, len(leaves)))
 
 
+def roll(records):
+    """Of the handover that ends a stretch with these records."""
+
+    def tag(half, sandbox, n):
+        return sha256(b"custody %s v1\n" % half, sandbox, struct.pack("<Q", n))[:8]
+
+    turns = {}
+    for record in map(cbor2.loads, records):
+        if SANDBOX in record and N in record:
+            turns.setdefault(record[SANDBOX], []).append(record[N])
+    entries = (tag(b"from", s, ns[0]) + tag(b"until", s, ns[-1] + 1) for s, ns in turns.items())
+    return b"".join(sorted(entries))
+
+
 @dataclass
 class Header:
     version: int
@@ -86,17 +100,21 @@ class Seal:
     time: int
     flags: int
     next_key: bytes
+    roll_count: int
+    roll_hash: bytes
     positions_hash: bytes
     signature: bytes
+    roll: bytes
     positions: bytes
 
     @classmethod
     def parse(cls, payload):
-        end = SEAL.size + 64
-        return cls(*SEAL.unpack_from(payload), payload[SEAL.size : end], payload[end:])
+        fixed, start = SEAL.unpack_from(payload), SEAL.size + 64
+        end = start + 16 * fixed[6]
+        return cls(*fixed, payload[SEAL.size : start], payload[start:end], payload[end:])
 
     def signed_part(self):
-        return SEAL.pack(*list(vars(self).values())[:-2])
+        return SEAL.pack(*list(vars(self).values())[:-3])
 
 
 @dataclass
@@ -167,7 +185,7 @@ class Log:
 
     def check(self):
         """Checks every signature and root of an unpruned log, and returns the last root."""
-        leaves, size, epoch = chain(self.records()), 0, 0
+        leaves, size, epoch, stretch = chain(self.records()), 0, 0, []
         header_key, seal_key = self.header_key, self.segments[0].header.seal_key
         for index, segment in enumerate(self.segments):
             header = segment.header
@@ -181,6 +199,9 @@ class Log:
                 VerifyKey(seal_key).verify(message, seal.signature)
                 assert (seal.commit, seal.size, seal.root) == (number, size, root(leaves[:size]))
                 assert seal.positions_hash == sha256(seal.positions)
+                stretch += commit.records
+                assert seal.roll == (roll(stretch) if seal.flags & HANDOVER else b"")
+                assert seal.roll_hash == sha256(seal.roll)
                 if seal.flags & HANDOVER:
-                    seal_key, epoch = seal.next_key, epoch + 1
+                    seal_key, epoch, stretch = seal.next_key, epoch + 1, []
         return root(leaves)

@@ -77,6 +77,22 @@ def test_an_unsealed_tail_is_not_tampering_and_recovery_keeps_it(store):
     assert store.check()["unsealed_bytes"] == 0
 
 
+def test_recoverys_roll_tells_of_the_stretch_that_a_crash_left_open(store):
+    store.write("start=1 start=2 start=3 handover open=1 commit start=4 end=4 end=2 commit")
+    store.write("stop")
+    log = Log(store)
+    log.check()
+    assert [commit.seal.roll_count for commit in log.segments[0].commits] == [3, 0, 0, 3]
+
+
+def test_a_store_may_not_leave_out_a_roll(store):
+    store.write("start=1 end=1 handover stop")
+    log = Log(store)
+    log.commits()[0].seal.roll = b""
+    forger.save(log)
+    assert "roll" in store.caught(at=(0, 1))["reason"]
+
+
 def test_verify_in_a_loop_while_the_log_is_written(store):
     store.write("start=1 commit")
     steps = ["open=1", "commit", "open=1", "handover", "open=1", "stop"] * 5

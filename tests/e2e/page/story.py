@@ -99,7 +99,7 @@ class Story:
         self.ended[name] = self.live.pop(name)
 
     def commit(self, flags=HANDOVER):
-        seal = Seal(0, 0, b"", self.time, flags, bytes(32), sha256(), b"", b"")
+        seal = Seal(0, 0, b"", self.time, flags, bytes(32), 0, sha256(), sha256(), b"", b"", b"")
         self.log.segments[-1].commits.append(Commit(self.pending, seal))
         self.pending = []
 

@@ -1,6 +1,7 @@
 """`custody verify` and the page give one verdict on a log, and call no forgery complete."""
 
 import copy
+import itertools
 import random
 import struct
 import subprocess
@@ -8,7 +9,7 @@ import subprocess
 import cbor2
 import pytest
 from harness import CUSTODY, Store
-from log.reader import HEADER_CONTEXT, chain, frames
+from log.reader import HANDOVER, HEADER_CONTEXT, SEAL, Seal, chain, frames
 
 from log import forger
 
@@ -228,6 +229,72 @@ def test_a_tail_replaced_under_the_hosts_keys(both, day):
 
     segments = intruder.excerpt(day.time, keep=lambda record: record in kept)
     assert both.judge_log(segments) == ("end_unproven", {"build": "withheld"})
+
+
+def without_rolls(segments, chosen=lambda place: True):
+    places = itertools.count()
+    return [
+        [
+            forger.frame(b"SEAL", each[8:][: SEAL.size + 64])
+            if each.startswith(b"SEAL") and chosen(next(places))
+            else each
+            for each in segment
+        ]
+        for segment in segments
+    ]
+
+
+@pytest.mark.parametrize("ended", [False, True])
+@pytest.mark.parametrize("moves_on", [False, True])
+@pytest.mark.parametrize(("shown", "state"), [(1, "withheld"), (2, "withheld"), (3, "complete")])
+def test_a_tail_replaced_within_the_open_segment(both, story, shown, state, moves_on, ended):
+    """Two opens share a stretch, and a third has its own. To show them all and end a sandbox that
+    still runs is to add to the story, as any holder of the keys can."""
+    story.start("build", "user:alice")
+    for number in range(3):
+        story.open("build", f"/work/{number}")
+        story.commit(flags=HANDOVER if number else 0)
+    live = story.live["build"]
+    if ended:
+        story.end("build")
+    intruder = Intruder(story.sign())
+    story.next_n["build"], story.live["build"] = 2 + shown, live
+    kept = [*map(cbor2.loads, story.log.records())]
+    kept = [record for record in kept if BUILD(record) and record[3] < 2 + shown]
+    if moves_on:
+        story.segment(after=0)
+    story.open("build", "/work/nothing")
+    story.end("build")
+    segments = intruder.excerpt(story.time, keep=lambda record: record in kept)
+
+    assert both.judge_log(segments)[1] == {"build": "withheld" if ended else state}
+    assert both.judge_log(without_rolls(segments)) == ("end_unproven", {"build": "withheld"})
+
+
+def test_each_roll_of_a_sandboxs_life_is_needed_and_no_other(both, story):
+    for step in "other", "start", "other", "end", "other":
+        if step == "other":
+            story.start(f"other-{len(story.live)}")
+        else:
+            getattr(story, step)("build")
+        story.commit()
+    segments = forger.excerpt(story.sign().log, BUILD)
+
+    states = [
+        both.judge_log(without_rolls(segments, lambda place, at=at: place == at))[1]["build"]
+        for at in range(1, 6)
+    ]
+    assert states == ["complete", "withheld", "withheld", "withheld", "complete"]
+
+    made = forger.read_bag(story.evidence("--sandbox", "build"))["data/log/0000000000.seg"]
+    rolls = [len(Seal.parse(payload).roll) for _, tag, payload in frames(made) if tag == b"SEAL"]
+    assert rolls == [0, 0, 16, 16, 16]
+
+
+def test_a_roll_that_has_lost_an_entry(both, day):
+    seal = next(commit.seal for commit in day.log.commits() if commit.seal.roll_count == 2)
+    seal.roll = seal.roll[:16] * 2
+    assert both.judge_log(forger.excerpt(day.log, BUILD)) == ("tampered", {})
 
 
 @pytest.mark.parametrize("form", ["header", "bridge", "unsealed"])

@@ -198,8 +198,8 @@ def test_a_checkpoint_can_be_checked_from_the_event_alone(plain, tmp_path):
     assert seal[8:48] == struct.pack("<Q", log["size"]) + base64.b64decode(log["root"])
     assert last["leaf"] == events[-2]["unmapped"]["leaf"]
     (tmp_path / "key").write_bytes(bytes.fromhex("302a300506032b6570032100") + key)
-    (tmp_path / "text").write_bytes(b"custody seal v1\n" + bytes.fromhex(last["log"]) + seal[:121])
-    (tmp_path / "signature").write_bytes(seal[121:])
+    (tmp_path / "text").write_bytes(b"custody seal v1\n" + bytes.fromhex(last["log"]) + seal[:157])
+    (tmp_path / "signature").write_bytes(seal[157:])
     check = "openssl pkeyutl -verify -pubin -keyform DER -inkey key -rawin -in text"
     subprocess.run([*check.split(), "-sigfile", "signature"], cwd=tmp_path, check=True)
 

@@ -58,6 +58,11 @@ static void start(uint8_t sandbox)
 
 static void seal(uint64_t second, bool handover)
 {
+    CU_AUTO_BUF struct cu_buf roll = {0};
+
+    if (handover)
+        cu_state_hand_over(&verifier.state, &roll);
+    verifier.roll = cu_buf_view(&roll);
     verifier.time = EPOCH + second * CU_SECOND;
     verifier.epoch += handover;
     verifier.tally.commits++;
