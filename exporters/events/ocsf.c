@@ -81,6 +81,13 @@ static struct mapping mapping_of(enum cu_type type)
         return (struct mapping){NETWORK, 6};
     case CU_NET_LISTEN:
         return (struct mapping){NETWORK, 7};
+    case CU_NET_CLOSE:
+        return (struct mapping){NETWORK, 2};
+    case CU_NET_DNS:
+    case CU_NET_TLS:
+    case CU_NET_OUTCOME:
+    case CU_NET_SOCKET:
+        return (struct mapping){NETWORK, OTHER};
     case CU_SANDBOX_START:
         return (struct mapping){LIFECYCLE, 3};
     case CU_SANDBOX_END:
