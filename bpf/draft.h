@@ -5,6 +5,7 @@
  * requires them to return a number and to test their pointers for NULL. */
 #pragma once
 
+#include "bpf/basis.h"
 #include "bpf/event.h"
 #include "bpf/maps.h"
 #include "bpf/peek.h"
@@ -22,6 +23,8 @@ struct draft {
     __u8 standing_flags; /* Those that each event starts with. */
     __u64 size;          /* Of the event so far. */
     __u64 part;          /* Where the head of the unfinished part is. */
+
+    struct basis basis;
 
     /* The state of loops. Kept here, it is opaque to the verifier, which so checks one round. */
     union {
@@ -126,6 +129,9 @@ static __always_inline void draft_for(struct draft *draft, struct task_struct *t
     draft->standing_flags = 0;
     draft->event.token = tag->token;
     draft->event.chain = tag->chain;
+#ifndef HOOK_TIER
+    draft->basis = (struct basis){.since = ticks, .shared = ON_MEMORY | ON_CWD | ON_TABLE};
+#endif
 }
 
 static __always_inline void begin(struct draft *draft, enum cu_event_type type, __u16 error)
@@ -135,12 +141,25 @@ static __always_inline void begin(struct draft *draft, enum cu_event_type type, 
     draft->event.error = error;
     draft->event.flags = draft->standing_flags;
     draft->event.detail.all = 0;
+    draft->basis.on &= ON_MEMORY; /* The arguments may have been read once for several events. */
+    draft->basis.fd_count = 0;
 }
 
 static __always_inline void doubt_if(struct draft *draft, bool raced)
 {
     if (raced)
         draft->event.flags |= CU_EVENT_UNCERTAIN;
+}
+
+/* Notes what the event rests on. */
+static __always_inline void rely(struct draft *draft, __u8 grounds)
+{
+#ifdef HOOK_TIER
+    if (grounds & ~(ON_TREE | ON_MOVED))
+        doubt_if(draft, shared_grounds(draft->task) & grounds);
+#else
+    draft->basis.on |= grounds;
+#endif
 }
 
 /* The place at `offset` in the event, with PART_ROOM after it. The limits on each part keep an
@@ -222,6 +241,9 @@ GLOBAL int submit(struct draft *draft)
     if (!slot || slot->token != draft->event.token)
         return 0;
     stamp(draft, slot);
+#ifndef HOOK_TIER
+    doubt_if(draft, is_shaken(&draft->basis, (__u64)draft->task, number, draft->event.token));
+#endif
 
     ring = bpf_map_lookup_elem(&rings, &number);
     if (ring) {

@@ -65,6 +65,7 @@ enum cu_part_flag {
     CU_PART_ARGUMENT = 1 << 2,    /* An ADDRESS as the process gave it. */
     CU_PART_DELETED = 1 << 3,     /* A walk from a name that has been removed. */
     CU_PART_UNREACHABLE = 1 << 4, /* A walk that never met the process's root. */
+    CU_PART_MOVED = 1 << 7, /* A walk through a name that may have been renamed, at any time. */
 };
 
 /* Files that are in no directory. Their walk has one name, which may be empty. */

@@ -57,6 +57,7 @@ GLOBAL int on_open(struct draft *draft, const struct call *call)
     }
     if (file) {
         describe_open_file(draft, file, how.flags);
+        note_open_memory(draft, file);
     } else {
         draft->event.detail.open.flags = how.flags;
         if (call->quirk != HANDLE)

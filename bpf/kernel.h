@@ -57,6 +57,7 @@ struct inode {
     unsigned long i_ino;
     struct super_block *i_sb;
     void *i_private;
+    atomic_t i_writecount;
 };
 
 struct qstr {
@@ -73,7 +74,12 @@ struct dentry_operations {
     char *(*d_dname)(struct dentry *, char *, int);
 };
 
+typedef struct {
+    unsigned int sequence;
+} seqcount_spinlock_t;
+
 struct dentry {
+    seqcount_spinlock_t d_seq;
     struct hlist_bl_node d_hash;
     struct dentry *d_parent;
     struct qstr d_name;
@@ -185,6 +191,28 @@ struct mm_struct {
     unsigned long env_start;
     unsigned long env_end;
     struct file *exe_file;
+    unsigned long flags;
+    struct kioctx_table *ioctx_table;
+};
+
+typedef struct {
+    unsigned long bits;
+} mm_flags_t;
+
+struct mm_struct___bitmap {
+    mm_flags_t flags;
+};
+
+struct vm_userfaultfd_ctx {
+    struct userfaultfd_ctx *ctx;
+};
+
+struct vm_area_struct {
+    unsigned long vm_start;
+    unsigned long vm_end;
+    const struct vm_operations_struct *vm_ops;
+    struct file *vm_file;
+    struct vm_userfaultfd_ctx vm_userfaultfd_ctx;
 };
 
 struct linux_binprm {
@@ -259,6 +287,7 @@ struct task_struct {
     struct pid *thread_pid;
     struct seccomp seccomp;
     unsigned long atomic_flags;
+    struct io_uring_task *io_uring;
 };
 
 struct in6_addr {

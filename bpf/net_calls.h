@@ -16,6 +16,7 @@ static __always_inline struct sock *begin_on_socket(struct draft *draft, enum cu
 
     begin(draft, type, call_error(draft));
     sock = sock_of(file_at(draft, fd));
+    rely(draft, ON_TABLE); /* Another thread can connect it elsewhere. */
     describe_socket(draft, sock);
     return sock;
 }
@@ -213,7 +214,7 @@ GLOBAL int unpack_socketcall(struct draft *draft)
     number = AT_MOST((__u32)argument(draft, A0), SOCKETCALL_LIMIT);
     size = AT_MOST(multiplexed[number].count * sizeof packed[0], sizeof packed);
 
-    draft->event.flags = 0;
+    draft->event.flags = draft->standing_flags;
     if (bpf_probe_read_user(packed, size, user_memory(draft, argument(draft, A1))))
         packed[0] = ~0U;
     draft->standing_flags = draft->event.flags;

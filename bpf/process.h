@@ -158,6 +158,9 @@ static __always_inline void process_execed(struct task_struct *task, struct linu
         draft = draft_about(task, tag, true);
     if (!draft)
         return;
+#ifndef HOOK_TIER
+    date_basis(&draft->basis, task, entry_of(task));
+#endif
     begin(draft, CU_EVENT_EXEC, 0);
     add_executable(draft);
     add_cwd(draft, CU_PART_CWD);

@@ -2,6 +2,7 @@
 /* The trace tier: the sensor for kernels that allow nothing but tracepoints. */
 #include "bpf/common.h"
 #include "bpf/file_calls.h"
+#include "bpf/hazard.h"
 #include "bpf/net_calls.h"
 #include "bpf/numbers.h"
 
@@ -46,6 +47,23 @@ GLOBAL int on_return(struct draft *draft, __u64 name)
     }
 }
 
+static __always_inline void tell_call(struct pt_regs *regs, bool compat, enum call_name name,
+                                      long result, const struct entry *entry)
+{
+    AUTO_DRAFT struct draft *draft = member_draft();
+
+    if (!draft)
+        return;
+    read_registers(draft, regs, compat);
+    draft->call.arguments[CWD] = AT_FDCWD;
+    draft->call.result = compat ? (int)result : result;
+    /* A call that returns without having begun was answered by seccomp or a debugger. Its refusal
+     * is as good as the kernel's, but its success is only a claim. */
+    if (!date_basis(&draft->basis, draft->task, entry) && !call_error(draft))
+        draft->standing_flags = CU_EVENT_UNCERTAIN;
+    on_return(draft, name);
+}
+
 /* Every system call on the host passes here. */
 SEC("tp_btf/sys_exit")
 int BPF_PROG(cu_return, struct pt_regs *regs, long result)
@@ -53,16 +71,13 @@ int BPF_PROG(cu_return, struct pt_regs *regs, long result)
     struct task_struct *task = bpf_get_current_task_btf();
     bool compat = is_32_bit(task);
     enum call_name name = call_at(regs, compat);
-    AUTO_DRAFT struct draft *draft = NULL;
+    struct entry *entry;
 
-    if (name == CALL_IGNORED)
+    if (name == CALL_IGNORED && !hazard_at(regs, compat))
         return 0;
-    draft = member_draft();
-    if (!draft)
-        return 0;
-    read_registers(draft, regs, compat);
-    draft->call.arguments[CWD] = AT_FDCWD;
-    draft->call.result = compat ? (int)result : result;
-    on_return(draft, name);
+    entry = entry_of(task);
+    if (name != CALL_IGNORED)
+        tell_call(regs, compat, name, result, entry);
+    close_entry(entry);
     return 0;
 }

@@ -4,18 +4,36 @@
 
 #include "bpf/calls.h"
 #include "bpf/walk.h"
+#ifndef HOOK_TIER
+#include "bpf/mapping.h"
+#endif
 
-/* Readies an address for reading, and doubts the event if another task could write there. */
-static __always_inline const void *user_memory(struct draft *draft, __u64 address)
+/* No argument of a fixed size is larger. */
+#define ARGUMENT_MAX 128
+
+static __always_inline __u64 untagged(__u64 address)
 {
-    struct mm_struct *mm = PEEK(draft->task, mm);
-    int sleeping = PEEK(draft->task, vfork_done) != NULL; /* The parent of a vfork. */
-
-    doubt_if(draft, PEEK(mm, mm_users.counter) > 1 + sleeping);
 #ifdef __TARGET_ARCH_arm64
     address &= ~(0xffULL << 56); /* The top byte is a tag, which the kernel ignores too. */
 #endif
-    return (const void *)address;
+    return address;
+}
+
+/* Doubts the event if another task could write to these bytes, which span two pages at most. */
+static __always_inline void rely_on_memory(struct draft *draft, __u64 address, __u64 size)
+{
+    rely(draft, ON_MEMORY);
+#ifndef HOOK_TIER
+    check_mapping(draft, untagged(address));
+    check_mapping(draft, untagged(address) + size - 1);
+#endif
+}
+
+/* Readies the address of an argument of a fixed size for reading. */
+static __always_inline const void *user_memory(struct draft *draft, __u64 address)
+{
+    rely_on_memory(draft, address, ARGUMENT_MAX);
+    return (const void *)untagged(address);
 }
 
 static __always_inline __u32 pointer_size(const struct draft *draft)
@@ -35,8 +53,9 @@ static __always_inline bool read_pointer(struct draft *draft, __u64 address, __u
 /* Copies a string to the cursor. Returns its size with the NUL, or a negative errno. */
 static __always_inline long read_string(struct draft *draft, __u64 address, __u32 limit)
 {
-    long size = bpf_probe_read_user_str(cursor(draft), limit, user_memory(draft, address));
+    long size = bpf_probe_read_user_str(cursor(draft), limit, (const void *)untagged(address));
 
+    rely_on_memory(draft, address, size > 0 ? size : 1);
     return size ? size : 1; /* Older kernels count no NUL in an empty string. */
 }
 

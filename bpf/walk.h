@@ -54,6 +54,11 @@ static long walk_step(__u32 round, struct draft **context)
         return end_walk(draft, CU_PART_UNREACHABLE);
     add_name(draft, PEEK(dentry, d_name.name));
     draft->walk.dentry = parent;
+#ifndef HOOK_TIER
+    /* The count is 2 once a name has its file, and each move adds 2. */
+    if (peek(&dentry->d_seq, 4) > 2)
+        draft->walk.flags |= CU_PART_MOVED;
+#endif
     return 0;
 }
 
@@ -124,6 +129,7 @@ GLOBAL int add_walk_at(struct draft *draft, __u32 role, __u64 address)
         draft->walk.root = PEEK(fs, root.dentry);
         draft->walk.root_mount = PEEK(fs, root.mnt);
         bpf_loop(WALK_STEPS, walk_step, &context, 0);
+        rely(draft, draft->walk.flags & CU_PART_MOVED ? ON_TREE | ON_MOVED : ON_TREE);
         if (!draft->walk.ended) {
             draft->walk.flags |= CU_PART_CUT;
             draft->walk.size = 0;
@@ -155,7 +161,7 @@ static __always_inline void add_cwd(struct draft *draft, enum cu_role role)
 {
     struct fs_struct *fs = PEEK(draft->task, fs);
 
-    doubt_if(draft, PEEK(fs, users) > 1);
+    rely(draft, ON_CWD);
     add_walk(draft, role, &fs->pwd);
 }
 
@@ -164,9 +170,16 @@ static __always_inline struct file *file_at(struct draft *draft, __u32 fd)
 {
     struct files_struct *files = PEEK(draft->task, files);
     struct fdtable *table = PEEK(files, fdt);
+    struct file *file = NULL;
 
-    doubt_if(draft, PEEK(files, count.counter) > 1);
-    if (fd >= PEEK(table, max_fds))
-        return NULL;
-    return (struct file *)peek(PEEK(table, fd) + fd, sizeof(struct file *));
+    if (fd < PEEK(table, max_fds))
+        file = (struct file *)peek(PEEK(table, fd) + fd, sizeof(struct file *));
+    /* No stamp tells of an empty place being filled. */
+    if (!file || draft->event.error == EBADF || draft->basis.fd_count > 1) {
+        rely(draft, ON_TABLE);
+    } else {
+        rely(draft, ON_DESCRIPTORS);
+        draft->basis.fds[draft->basis.fd_count++ & 1] = fd;
+    }
+    return file;
 }

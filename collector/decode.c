@@ -118,9 +118,31 @@ static void decode_two_paths(struct cu_decoding *decoding)
     cu_set_flag(decoding->record, CU_F_UNRESOLVED);
 }
 
+/* The sensor names a directory after the call, which may have moved it by way of "..". */
+static bool may_have_moved(const struct cu_event_part *walk, const struct cu_event_part *text)
+{
+    struct cu_bytes rest = text->bytes, name;
+
+    while (walk->flags & CU_PART_MOVED && cu_take_until(&rest, '/', &name))
+        if (cu_equal(name, cu_str("..")))
+            return true;
+    return false;
+}
+
+static void decode_rename(struct cu_decoding *decoding)
+{
+    const struct cu_event_part *parts = decoding->parts;
+
+    decode_two_paths(decoding);
+    if (!decoding->event.error &&
+        (may_have_moved(&parts[CU_PART_FILE], &parts[CU_PART_TEXT]) ||
+         may_have_moved(&parts[CU_PART_TO_FILE], &parts[CU_PART_TO_TEXT])))
+        cu_set_flag(decoding->record, CU_F_UNCERTAIN);
+}
+
 static void decode_exchange(struct cu_decoding *decoding)
 {
-    decode_two_paths(decoding);
+    decode_rename(decoding);
     cu_set_flag(decoding->record, CU_F_EXCHANGE);
 }
 
@@ -205,7 +227,7 @@ static const struct {
     [CU_EVENT_OPEN] = {CU_FILE_OPEN, decode_open},
     [CU_EVENT_CREATE] = {CU_FILE_CREATE, decode_create},
     [CU_EVENT_MKNOD] = {CU_FILE_CREATE, decode_mknod},
-    [CU_EVENT_RENAME] = {CU_FILE_RENAME, decode_two_paths},
+    [CU_EVENT_RENAME] = {CU_FILE_RENAME, decode_rename},
     [CU_EVENT_EXCHANGE] = {CU_FILE_RENAME, decode_exchange},
     [CU_EVENT_DELETE] = {CU_FILE_DELETE, cu_decode_subject},
     [CU_EVENT_MKDIR] = {CU_FILE_MKDIR, decode_mode},

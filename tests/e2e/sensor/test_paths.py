@@ -142,12 +142,11 @@ def test_a_flipping_argument_cannot_hide_the_file(store, programs, here):
     names = {(here / name).stat().st_ino: str(here / name) for name in "ab"}
     opened = where(since_exec(store.query("--sandbox", "named")), op="open")
     assert [(r["inode"], r["path"]) for r in opened] == [(int(n), names[int(n)]) for n in noted]
-    # The threads share their descriptors too.
-    assert where(opened, uncertain=True) == opened
+    assert not where(opened, uncertain=True)
 
 
 @pytest.mark.covers("race-cwd")
-def test_only_what_is_shared_is_uncertain(script64, here):
+def test_sharing_a_directory_without_changing_it_is_no_race(script64, here):
     clone_fs, sigchld = 0x200, 17
     # Both processes make the calls that follow, with one working directory and nothing else shared.
     script64.call("clone", clone_fs | sigchld, 0, 0, 0, 0)
@@ -158,7 +157,7 @@ def test_only_what_is_shared_is_uncertain(script64, here):
     records = script64.record()
     child = where(records, op="fork")[0]["process"]["pid"]
     opened = [r for r in where(records, op="open") if r["process"]["pid"] == child]
-    assert [r.get("uncertain", False) for r in opened] == [True, False, False]
+    assert [r.get("uncertain", False) for r in opened] == [False] * 3
 
 
 @pytest.mark.covers("open")

@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Whether another process can write to one of the caller's mappings. */
+#pragma once
+
+#include "bpf/draft.h"
+
+#ifndef FUSE_SUPER_MAGIC
+#define FUSE_SUPER_MAGIC 0x65735546
+#endif
+
+struct mapping {
+    __u64 start, end;
+    bool safe;
+};
+
+/* Even a private mapping shows changes to its file. The kernel allows none to a running program. */
+static __always_inline bool is_running_program(struct task_struct *task, struct file *file)
+{
+    struct inode *inode = PEEK(file, f_inode);
+
+    return file == PEEK(PEEK(task, mm), exe_file) && PEEK(inode, i_writecount.counter) < 0 &&
+           PEEK(PEEK(inode, i_sb), s_magic) != FUSE_SUPER_MAGIC;
+}
+
+static long judge_mapping(struct task_struct *task, struct vm_area_struct *area,
+                          struct mapping *mapping)
+{
+    struct file *file = PEEK(area, vm_file);
+
+    mapping->start = area->vm_start;
+    mapping->end = area->vm_end;
+    mapping->safe = file ? is_running_program(task, file) : !PEEK(area, vm_ops);
+    if (bpf_core_field_exists(area->vm_userfaultfd_ctx.ctx) && PEEK(area, vm_userfaultfd_ctx.ctx))
+        mapping->safe = false;
+    return 0;
+}
+
+/* Doubts the event unless only the current task's own threads can write at `address`. */
+GLOBAL int check_mapping(struct draft *draft, __u64 address)
+{
+    struct mapping mapping = {};
+
+    if (!draft || (address >= draft->basis.safe_start && address < draft->basis.safe_end))
+        return 0;
+    if (bpf_find_vma(bpf_get_current_task_btf(), address, judge_mapping, &mapping, 0) == -ENOENT)
+        return 0;
+    doubt_if(draft, !mapping.safe);
+    if (mapping.safe) {
+        draft->basis.safe_start = mapping.start;
+        draft->basis.safe_end = mapping.end;
+    }
+    return 0;
+}
+
+/* Through /proc/PID/mem a process can write to another's memory and leave no mark. */
+static __always_inline void note_open_memory(struct draft *draft, struct file *file)
+{
+    if (PEEK(file, f_flags) & O_ACCMODE &&
+        PEEK(PEEK(PEEK(file, f_inode), i_sb), s_magic) == PROC_SUPER_MAGIC &&
+        peek(PEEK(PEEK(file, f_path.dentry), d_name.name), 4) == ('m' | 'e' << 8 | 'm' << 16))
+        *taint_of(MEMORY_TAINT, draft->slot) = draft->event.token;
+}
