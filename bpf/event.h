@@ -9,8 +9,8 @@
 #define CU_ARGV_MAX (128 * 1024)
 #define CU_ENV_MAX (32 * 1024)
 
-/* The largest event is an exec: an argv, an environment, and four paths with their heads. */
-#define CU_EVENT_MAX (CU_ARGV_MAX + CU_ENV_MAX + 4 * CU_PATH_MAX + 1024)
+/* The largest event is an exec: an argv, an environment, and five paths with their heads. */
+#define CU_EVENT_MAX (CU_ARGV_MAX + CU_ENV_MAX + 5 * CU_PATH_MAX + 1024)
 
 enum cu_event_type {
     CU_EVENT_ENTER = 1,
@@ -56,6 +56,9 @@ enum cu_role {
     CU_PART_ADDRESS,   /* A struct sockaddr of any family. */
     CU_PART_POSTURE,   /* A struct cu_posture. */
     CU_PART_ENV,       /* Like ARGV. All of it: the collector applies the allowlist. */
+    CU_PART_VERSION,   /* A struct cu_version, of an exec's executable. */
+    CU_PART_SCRIPT_VERSION, /* The same of the script that the kernel read, */
+    CU_PART_SCRIPT_FILE,    /* and a walk from it. */
     CU_PART_ROLES,
 };
 
@@ -77,6 +80,13 @@ enum cu_pseudo {
     CU_PSEUDO_PIDFD,
     CU_PSEUDO_NAMESPACE,
     CU_PSEUDO_MEMORY,
+};
+
+enum cu_version_flag {
+    CU_VERSION_REGULAR = 1 << 0,
+    CU_VERSION_WRITTEN = 1 << 1, /* It is open or mapped for writing. */
+    CU_VERSION_HELD = 1 << 2,    /* It is running, so the kernel refuses writers. */
+    CU_VERSION_SEALED = 1 << 3,  /* A memfd that can never change and keep its size. */
 };
 
 enum cu_namespace {
@@ -147,6 +157,37 @@ struct cu_walk {
     __u64 inode;
     __u32 device; /* In the kernel's form: the major number above 20 bits of minor. */
     __u32 size;   /* Of all the names, even those cut; zero if unknown. */
+};
+
+struct cu_file_id {
+    __u64 inode;
+    __u64 volume; /* Tells apart filesystems, and Btrfs's snapshots, that have the same device. */
+    __u32 device;
+    __u32 generation;
+};
+
+struct cu_file_state {
+    __u64 size;
+    __u64 ctime, mtime;
+    __u64 changes;
+};
+
+/* A file at one moment. Under an overlay it is the one that has the data. */
+struct cu_version {
+    struct cu_file_id file;
+    struct cu_file_state state;
+    __u64 time;        /* That moment, on the boot clock. */
+    __u64 outer_inode; /* These two are the overlay's, as in a walk. */
+    __u32 outer_device;
+    __u32 magic;   /* Of the filesystem. */
+    __u32 granule; /* Of its times, in nanoseconds. */
+    __u32 flags;   /* enum cu_version_flag */
+};
+
+/* What the sensor's `cu_inspect` program is given, and fills in. */
+struct cu_inspection {
+    __u64 fd;
+    struct cu_version version;
 };
 
 struct cu_posture {

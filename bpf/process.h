@@ -4,6 +4,7 @@
 
 #include "bpf/member.h"
 #include "bpf/posture.h"
+#include "bpf/version.h"
 #include "bpf/walk.h"
 
 static __always_inline void add_executable(struct draft *draft)
@@ -167,6 +168,7 @@ static __always_inline void process_execed(struct task_struct *task, struct linu
     add_posture(draft);
     if (PEEK(program, interp) != name)
         add_script(draft, (__u64)name, PEEK(program, fdpath) != NULL);
+    add_versions(draft, program);
     add_new_strings(draft, PEEK(program, argc));
     submit(draft);
 }

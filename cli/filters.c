@@ -27,6 +27,7 @@ void cu_given_filters_read(const struct cu_call *call, struct cu_given_filters *
         .path = cu_option(call, 'p'),
         .cwd = filters->cwd,
         .address = cu_option(call, 'a'),
+        .sha256 = cu_option(call, 'D'),
         .since = cu_option(call, 'S'),
         .until = cu_option(call, 'U'),
         .failed = cu_option(call, 'x'),

@@ -12,6 +12,7 @@
     {"principal", required_argument, NULL, 'w'},                                                   \
     {"path", required_argument, NULL, 'p'},                                                        \
     {"address", required_argument, NULL, 'a'},                                                     \
+    {"sha256", required_argument, NULL, 'D'},                                                      \
     {"since", required_argument, NULL, 'S'},                                                       \
     {"until", required_argument, NULL, 'U'},                                                       \
     {"failed", no_argument, NULL, 'x'},                                                            \
@@ -33,6 +34,7 @@
     "  --call ID           a tool call: its reports, and what its programs did\n"                  \
     "  --path PATH         that file or anything under that directory; or a glob\n"                \
     "  --address A         ADDRESS, ADDRESS:PORT, [IPV6]:PORT, ADDRESS/BITS or :PORT\n"            \
+    "  --sha256 HEX        the digest of an executable or a script\n"                              \
     "  --since TIME        RFC 3339, a date in UTC, or an age such as 10m, 2h or 7d\n"             \
     "  --until TIME        the same; a date includes its whole day\n"                              \
     "  --failed            only calls that failed\n"

@@ -166,18 +166,21 @@ static int serve(struct loop *loop)
 
     while (!c->stopping && !cu_server_is_spent(&loop->server)) {
         struct epoll_event events[EVENTS_AT_ONCE];
-        uint64_t chores;
+        uint64_t chores, digests;
         int count;
 
         CU_TRY(do_chores(loop, &chores));
+        digests = cu_digests_tend(c);
         count = epoll_wait(c->epoll, events, EVENTS_AT_ONCE,
-                           cu_timeout_until(next_deadline(loop, chores)));
+                           cu_timeout_until(next_deadline(loop, CU_MIN(chores, digests))));
         if (count < 0 && errno != EINTR)
             return cu_fail_errno("cannot wait for events");
         /* Rings first, so that one commit serves them all; a request may be slow. */
         for (int i = 0; i < count; i++)
             if (events[i].data.u64 >> 32 == CU_FROM_SLOT)
                 on_slot(c, (uint32_t)events[i].data.u64);
+            else if (events[i].data.u64 >> 32 == CU_FROM_DIGESTER)
+                CU_TRY(cu_digests_hear(c));
         CU_TRY(do_what_is_due(loop));
         for (int i = 0; i < count; i++) {
             if (events[i].data.u64 >> 32 == CU_FROM_KEEPER)
@@ -219,9 +222,11 @@ static int start(struct loop *loop, int listener)
     c->judge.socket = c->runtime.socket.sun_path;
     c->missed = cu_sensor_missed(c->sensor);
     CU_TRY(cu_log_open(c->store, &options, &c->log, &recovery));
+    CU_TRY(cu_digests_open(c));
     CU_TRY(cu_journal_start(c, &recovery));
     CU_TRY(cu_journal_config(c));
     CU_TRY(cu_resume(c, recovery.last_time));
+    cu_digests_resume(c);
     /* A transient collector may be standing in for a daemon that is restarting. */
     if (!c->status->transient)
         follow_patterns(c);
@@ -245,6 +250,7 @@ static void free_collector(struct cu_collector *c)
     cu_terms_free(&c->terms);
     cu_judge_free(&c->judge);
     cu_decoder_free(&c->decoder);
+    cu_digests_close(&c->digests);
     cu_buf_free(&c->scratch);
     cu_buf_free(&c->found);
     cu_log_free(c->log);
@@ -262,6 +268,7 @@ int cu_collect(const struct cu_inheritance *from)
     c->sensor = from->sensor;
     c->status = from->status;
     c->config = *from->config;
+    c->digests.channel = from->digester;
     memcpy(c->losses, c->status->losses, sizeof c->losses);
     c->commit_due = c->oldest_event = c->heartbeat_due = c->trim_due = CU_NEVER;
     r = start(&loop, from->listener);

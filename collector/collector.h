@@ -13,6 +13,7 @@ struct cu_inheritance {
     const struct cu_config *config;
     int listener;
     int keeper; /* Takes one byte once ready; gives each new config, and its end means stop. */
+    int digester;
 };
 
 /* Runs until told to stop or, under a transient keeper, until the last sandbox has ended. */

@@ -44,18 +44,11 @@ int cu_forgo_network(void)
     return 0;
 }
 
-int cu_confine_collector(void)
+static int confine(const cap_value_t *needed, size_t count)
 {
-    static const cap_value_t needed[] = {
-        CAP_BPF,             /* To make rings. */
-        CAP_DAC_OVERRIDE,    /* To make a cgroup below one that a user owns. */
-        CAP_DAC_READ_SEARCH, /* To open a cgroup by its id. */
-        CAP_LINUX_IMMUTABLE, /* To make segments append-only, and to prune them. */
-        CAP_SYS_NICE,        /* To move a process into a cpuset, on Linux 6.1. */
-    };
     CU_AUTO(cap_free_drop) cap_t had = cap_get_proc(), kept = cap_init();
 
-    for (size_t i = 0; had && kept && i < CU_COUNT(needed); i++) {
+    for (size_t i = 0; had && kept && i < count; i++) {
         cap_flag_value_t has = CAP_CLEAR;
 
         cap_get_flag(had, needed[i], CAP_PERMITTED, &has);
@@ -67,4 +60,49 @@ int cu_confine_collector(void)
     if (!had || !kept || cap_set_proc(kept) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return cu_fail_errno("cannot give up capabilities");
     return cu_forgo_network();
+}
+
+int cu_confine_collector(void)
+{
+    static const cap_value_t needed[] = {
+        CAP_BPF,             /* To make rings. */
+        CAP_DAC_OVERRIDE,    /* To make a cgroup below one that a user owns. */
+        CAP_DAC_READ_SEARCH, /* To open a cgroup by its id. */
+        CAP_LINUX_IMMUTABLE, /* To make segments append-only, and to prune them. */
+        CAP_SYS_NICE,        /* To move a process into a cpuset, on Linux 6.1. */
+    };
+
+    return confine(needed, CU_COUNT(needed));
+}
+
+/* CAP_SYS_PTRACE must not become a way into another process. */
+static int forgo_tracing(void)
+{
+    struct sock_filter code[] = {
+        LOAD(nr),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 6, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 5, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 4, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_pidfd_getfd, 3, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_execve, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_execveat, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+    };
+
+    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+                &(struct sock_fprog){CU_COUNT(code), code}) < 0)
+        return cu_fail_errno("cannot give up tracing");
+    return 0;
+}
+
+int cu_confine_digester(void)
+{
+    static const cap_value_t needed[] = {
+        CAP_DAC_READ_SEARCH, /* To read anyone's executable, and to open it by its handle. */
+        CAP_SYS_PTRACE,      /* To follow the links in /proc/PID. */
+    };
+
+    CU_TRY(confine(needed, CU_COUNT(needed)));
+    return forgo_tracing();
 }

@@ -5,6 +5,7 @@
 #include "collector/calls.h"
 #include "collector/collector.h"
 #include "collector/decode.h"
+#include "collector/digests.h"
 #include "collector/terms.h"
 #include "log/writer.h"
 
@@ -21,6 +22,7 @@ struct cu_tracked {
     uint64_t missed, pauses_told; /* Go to the slot after each commit. */
     uint64_t last_time;           /* Of its last event, on the boot clock. */
     struct cu_calls calls;
+    struct cu_awaited awaited;
     uint32_t owner;
     int events; /* Its cgroup.events, or -1 if the cgroup has gone. */
 
@@ -37,6 +39,7 @@ enum cu_source {
     CU_FROM_KEEPER,
     CU_FROM_SERVER,
     CU_FROM_SLOT,
+    CU_FROM_DIGESTER,
 };
 
 struct cu_collector {
@@ -49,6 +52,7 @@ struct cu_collector {
     struct cu_judge judge;
     struct cu_log *log;
     struct cu_decoder decoder;
+    struct cu_digests digests;
     struct cu_buf scratch;
     struct cu_id boot;
     int epoll;

@@ -68,6 +68,31 @@ static void decode_env(struct cu_decoding *decoding)
         cu_set_bytes(decoding->record, CU_F_ENV, cu_buf_view(items));
 }
 
+static struct cu_ran_file ran_file(const struct cu_decoding *decoding, enum cu_role version,
+                                   enum cu_role walk, struct cu_bytes path)
+{
+    struct cu_ran_file file = {.path = path,
+                               .memfd = decoding->parts[walk].pseudo == CU_PSEUDO_MEMORY};
+    struct cu_bytes bytes = decoding->parts[version].bytes;
+
+    cu_take(&bytes, &file.version, sizeof file.version);
+    return file;
+}
+
+/* The record names the script as it was run, so where its links led goes into another. */
+static void decode_ran(struct cu_decoding *decoding)
+{
+    struct cu_record *record = decoding->record, aside = {0};
+    struct cu_ran_file *ran = decoding->decoder->ran;
+
+    decoding->record = &aside;
+    cu_decode_path(decoding, CU_F_PATH, &decoding->parts[CU_PART_SCRIPT_FILE], NULL);
+    decoding->record = record;
+    ran[0] = ran_file(decoding, CU_PART_VERSION, CU_PART_FILE, cu_get_bytes(record, CU_F_PATH));
+    ran[1] = ran_file(decoding, CU_PART_SCRIPT_VERSION, CU_PART_SCRIPT_FILE,
+                      cu_get_bytes(&aside, CU_F_PATH));
+}
+
 static void decode_exec(struct cu_decoding *decoding)
 {
     cu_decode_subject(decoding);
@@ -75,6 +100,7 @@ static void decode_exec(struct cu_decoding *decoding)
     decode_to(decoding, CU_F_SCRIPT);
     decode_argv(decoding);
     decode_env(decoding);
+    decode_ran(decoding);
 }
 
 static void decode_open(struct cu_decoding *decoding)
@@ -259,10 +285,11 @@ static bool take_part(struct cu_bytes *in, struct cu_decoding *decoding)
     part->present = true;
     part->flags = head.flags;
     part->pseudo = head.pseudo;
-    if (part->flags & CU_PART_UNREACHABLE)
+    if (part->flags & CU_PART_UNREACHABLE && head.role != CU_PART_SCRIPT_FILE)
         cu_set_flag(decoding->record, CU_F_UNREACHABLE);
 
-    if (head.role == CU_PART_FILE || head.role == CU_PART_TO_FILE || head.role == CU_PART_CWD) {
+    if (head.role == CU_PART_FILE || head.role == CU_PART_TO_FILE || head.role == CU_PART_CWD ||
+        head.role == CU_PART_SCRIPT_FILE) {
         if (!cu_take(&part->bytes, &part->walk, sizeof part->walk))
             return false;
         if (part->bytes.size && part->bytes.data[part->bytes.size - 1])
@@ -309,6 +336,7 @@ int cu_decode(struct cu_decoder *decoder, struct cu_bytes event, struct cu_origi
     }
 
     *origin = origin_of(head, event);
+    origin->ran = decoder->ran;
     origin->posture = decoding.parts[CU_PART_POSTURE].bytes;
     cu_set_number(record, CU_F_TYPE, events[head->type].type);
     if (head->error)

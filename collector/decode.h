@@ -1,10 +1,18 @@
 /* Turns the sensor's events into records. */
 #pragma once
 
+#include "bpf/event.h"
 #include "schema/record.h"
 
 /* The last item of an ENV that the sensor could not read to its end. */
 #define CU_ENV_CUT "..."
+
+/* A file that an exec ran. All zeros if there is none, or the sensor could not tell which. */
+struct cu_ran_file {
+    struct cu_version version;
+    struct cu_bytes path;
+    bool memfd;
+};
 
 /* What every event says of where it came from. */
 struct cu_origin {
@@ -16,13 +24,15 @@ struct cu_origin {
     uint32_t pid;     /* Of the process, not the thread; for a fork, of the child. */
     uint32_t ppid;
     uint32_t uid;
-    struct cu_bytes posture; /* A struct cu_posture, for an `enter` or an exec; or empty. */
-    struct cu_bytes comm;    /* The name of the process's first thread. */
+    struct cu_bytes posture;       /* A struct cu_posture, for an `enter` or an exec; or empty. */
+    struct cu_bytes comm;          /* The name of the process's first thread. */
+    const struct cu_ran_file *ran; /* For an exec: its executable, and then its script. */
 };
 
 /* Holds the text that a decoded record borrows. All zeros is ready for use. */
 struct cu_decoder {
-    struct cu_buf texts[7];
+    struct cu_buf texts[8];
+    struct cu_ran_file ran[2];
 };
 
 void cu_decoder_free(struct cu_decoder *decoder);

@@ -95,6 +95,7 @@ static int append_event(struct cu_collector *c, struct cu_tracked *sandbox,
 
     if (actor.process && cu_map_size(&sandbox->calls.open) && cu_runs_command(record))
         CU_TRY(join_call(c, sandbox, live, actor.process, record));
+    cu_digests_note(c, sandbox, origin, actor.chain->id, record);
     CU_TRY(cu_judge_and_append(c, sandbox, actor, record));
     return cu_type_of(record) == CU_PROCESS_EXIT ? cu_extension_tidy(c, live, actor.chain->id) : 0;
 }

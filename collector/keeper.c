@@ -15,6 +15,7 @@
 #include "collector/caretaker.h"
 #include "collector/collector.h"
 #include "collector/confine.h"
+#include "collector/digester.h"
 #include "collector/feeds.h"
 #include "collector/notify.h"
 #include "collector/pauser.h"
@@ -67,6 +68,7 @@ static void silence(void)
 __attribute__((noreturn)) static void be_collector(struct keeper *keeper, int channel)
 {
     struct cu_station *station = &keeper->station;
+    struct cu_digester digester = {0};
     int r;
 
     /* Signals stay blocked: the keeper says when to stop, by closing the channel. */
@@ -76,11 +78,14 @@ __attribute__((noreturn)) static void be_collector(struct keeper *keeper, int ch
     cu_fd_drop(&keeper->caretaker.leash);
     if (station->status->transient)
         silence();
-    r = cu_confine_collector();
+    r = cu_digester_start(&digester, station);
+    if (r == 0)
+        r = cu_confine_collector();
     if (r == 0)
         r = cu_collect(&(struct cu_inheritance){&station->store, &station->sensor, station->status,
-                                                keeper->options->config, station->listener,
-                                                channel});
+                                                keeper->options->config, station->listener, channel,
+                                                digester.channel});
+    cu_digester_stop(&digester);
     if (explain_tampering(r, station->store.path) < 0)
         snprintf(station->status->alarm, sizeof station->status->alarm, "%s", cu_error());
     _exit(r < 0);

@@ -22,6 +22,17 @@ int cu_sensor_probe(void)
     return cu_object_load(CU_TIER_TRACE, NULL, &object);
 }
 
+static int pin_inspector(struct bpf_program *program, const char *pins)
+{
+    CU_AUTO_BUF struct cu_buf path = {0};
+
+    cu_buf_printf(&path, "%s/" CU_INSPECTOR_PIN, pins);
+    unlink(cu_buf_str(&path));
+    if (bpf_obj_pin(bpf_program__fd(program), cu_buf_str(&path)) < 0)
+        return cu_fail_errno("cannot pin %s", bpf_program__name(program));
+    return 0;
+}
+
 static int attach(struct bpf_object *object, const char *pins, int dir, const char *build)
 {
     CU_AUTO_FD int unfinished = cu_dir_make(dir, UNFINISHED, 0700);
@@ -35,6 +46,10 @@ static int attach(struct bpf_object *object, const char *pins, int dir, const ch
 
         if (!bpf_program__autoload(program))
             continue;
+        if (bpf_program__type(program) == BPF_PROG_TYPE_SYSCALL) {
+            CU_TRY(pin_inspector(program, pins));
+            continue;
+        }
         link = bpf_program__attach(program);
         cu_buf_printf(&path, "%s/" UNFINISHED "/%s", pins, bpf_program__name(program));
         r = link ? bpf_link__pin(link, cu_buf_str(&path)) : -errno;

@@ -13,6 +13,9 @@ enum cu_tier {
     CU_TIER_TRACE,
 };
 
+/* The one program that is run on request, and so pinned without a link. */
+#define CU_INSPECTOR_PIN "inspector"
+
 enum cu_sensor_map {
     CU_MAP_CGROUPS,
     CU_MAP_SLOTS,

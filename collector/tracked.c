@@ -234,6 +234,7 @@ static bool keeper_is_busy(const struct cu_tracked *sandbox)
 int cu_tracked_advance(struct cu_collector *c, struct cu_tracked *sandbox)
 {
     struct cu_record record;
+    int digested;
 
     CU_TRY(cu_intake(c, sandbox));
     /* A slot that is closing but not live in the log must mean that its `end` is there. */
@@ -243,7 +244,8 @@ int cu_tracked_advance(struct cu_collector *c, struct cu_tracked *sandbox)
         cu_tracked_close(c, sandbox);
         CU_TRY(cu_intake(c, sandbox));
     }
-    if (!sandbox->slot->closing || !cu_caught_up(sandbox) || keeper_is_busy(sandbox))
+    CU_TRY(digested = cu_digests_tell(c, sandbox));
+    if (!digested || !sandbox->slot->closing || !cu_caught_up(sandbox) || keeper_is_busy(sandbox))
         return 0;
     sandbox->ended = true;
     CU_TRY(cu_extension_end_all(c, cu_live_of(c, sandbox)));
@@ -261,6 +263,7 @@ void cu_tracked_free(struct cu_collector *c, struct cu_tracked *sandbox)
     c->sandboxes[sandbox->number] = NULL;
     c->sandbox_count--;
     cu_calls_free(&sandbox->calls);
+    cu_digests_forget(c, sandbox);
     free(sandbox);
 }
 
@@ -280,6 +283,7 @@ void cu_tracked_settle(struct cu_collector *c, struct cu_tracked *sandbox)
     bool was_durable = CU_TAKE(sandbox->durable, sandbox->announced);
     uint64_t fill;
 
+    cu_digests_settle(c, sandbox);
     if (sandbox->ended) {
         cu_tracked_abandon(c, sandbox->number);
         return;

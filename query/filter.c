@@ -179,6 +179,7 @@ int cu_filter_parse(struct cu_filter *filter, const struct cu_filter_words *word
     filter->call = words->call;
     filter->failed = words->failed;
     filter->one_address = words->address;
+    filter->one_digest = words->sha256;
     filter->one_sandbox = words->sandbox;
     if (words->principal && !words->principal[0])
         return cu_fail(-EINVAL, "--principal takes an id, such as alice or user:alice");
@@ -196,6 +197,8 @@ int cu_filter_parse(struct cu_filter *filter, const struct cu_filter_words *word
         CU_TRY(keep_path(filter, words->path, words->cwd));
     if (words->address)
         CU_TRY(cu_address_parse(words->address, &filter->address));
+    if (words->sha256 && !cu_unhex(cu_str(words->sha256), &filter->digest, sizeof filter->digest))
+        return cu_fail(-EINVAL, "--sha256 takes 64 hex digits; not '%.100s'", words->sha256);
     CU_TRY(keep_times(filter, words));
     if (words->sandbox)
         CU_TRY(cu_sandbox_find(index, words->sandbox, owner, &sandbox));
@@ -283,6 +286,12 @@ static bool has_path(const struct cu_filter *filter, const struct cu_record *rec
            (cu_address_is_unix(record) && path_matches(filter, cu_get_bytes(record, CU_F_ADDRESS)));
 }
 
+static bool has_digest(const struct cu_record *record, struct cu_bytes digest)
+{
+    return cu_equal(cu_get_bytes(record, CU_F_SHA256), digest) ||
+           cu_equal(cu_get_bytes(record, CU_F_SCRIPT_SHA256), digest);
+}
+
 static bool has_owner(const struct cu_record *sandbox, uid_t owner)
 {
     return sandbox && cu_has(sandbox, CU_F_OWNER) && cu_get_number(sandbox, CU_F_OWNER) == owner;
@@ -304,6 +313,7 @@ bool cu_filter_accepts(const struct cu_filter *filter, const struct cu_event *ev
            (!filter->call || has_text(event, CU_F_CALL_ID, filter->call)) &&
            (cu_type_of(record) != CU_FINDING || !cu_map_size(&filter->rules) ||
             cu_map_get(&filter->rules, cu_op_of(record))) &&
+           (!filter->one_digest || has_digest(record, CU_BYTES_OF(filter->digest))) &&
            (!filter->path.size || has_path(filter, record)) &&
            (!filter->one_address || cu_address_matches(&filter->address, record));
 }

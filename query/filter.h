@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/map.h"
 #include "query/index.h"
 #include "schema/address.h"
@@ -21,6 +22,7 @@ struct cu_filter_words {
     const char *path;
     const char *cwd; /* What a relative `path` starts from. */
     const char *address;
+    const char *sha256;
     const char *since, *until;
     bool failed;
 };
@@ -37,6 +39,8 @@ struct cu_filter {
     struct cu_map rules; /* If it has any, a finding's must be one. */
     struct cu_buf path;  /* With no slash at its end, unless it is the root. */
     char *glob;
+    bool one_digest;
+    struct cu_hash digest;
     bool one_address;
     struct cu_address_pattern address;
     uint64_t since, until; /* Both included. */

@@ -4,15 +4,17 @@
 
 #include "base/json.h"
 #include "base/map.h"
+#include "base/path.h"
 #include "query/fit.h"
+#include "query/lookahead.h"
 #include "query/output.h"
-#include "query/scan.h"
 #include "query/words.h"
 
 enum {
     ARGV_KEPT = 1024,
     MEMORY_MAX = 64 * 1024 * 1024,
     INDENT_MAX = 12,
+    SHORT_DIGEST = 6,
 };
 
 /* A process while it runs one command. One that execs again goes on as its own last child. */
@@ -24,6 +26,8 @@ struct node {
     uint32_t pid, ppid;
     int64_t status, signal;
     bool ran, cut, replaced;
+    bool digested, scripted, installed; /* Of the script if there is one, or else the executable. */
+    struct cu_hash digest;
     uint8_t *words; /* Its arguments if it `ran` a command, and otherwise its task name. */
     size_t words_size;
 };
@@ -35,6 +39,9 @@ struct tree {
     size_t memory;
     uint64_t left_out;
     struct cu_buf scratch;
+    struct cu_index *index;
+    struct cu_filter filter;
+    struct cu_lookahead ahead;
 };
 
 static void free_tree(struct tree *tree)
@@ -47,6 +54,7 @@ static void free_tree(struct tree *tree)
     }
     cu_map_clear(&tree->live, NULL);
     cu_buf_free(&tree->scratch);
+    cu_lookahead_close(&tree->ahead);
 }
 
 static struct cu_bytes pid_key(const uint32_t *pid)
@@ -106,6 +114,29 @@ static struct node *node_for(struct tree *tree, const struct cu_event *event)
     return NULL;
 }
 
+static bool is_installed(struct cu_bytes path)
+{
+    static const char *const directories[] = {"/usr", "/bin", "/sbin", "/lib"};
+
+    for (size_t i = 0; i < CU_COUNT(directories); i++)
+        if (cu_path_within(path, cu_str(directories[i])))
+            return true;
+    return false;
+}
+
+static int note_digest(struct tree *tree, struct node *node, const struct cu_event *event)
+{
+    struct cu_record exec = *event->record;
+    struct cu_bytes digest;
+
+    CU_TRY(cu_lookahead_complete(&tree->ahead, tree->index, &tree->filter, event->seq, &exec));
+    node->scripted = cu_has(&exec, CU_F_SCRIPT);
+    node->installed = is_installed(cu_get_bytes(&exec, node->scripted ? CU_F_SCRIPT : CU_F_PATH));
+    digest = cu_get_bytes(&exec, node->scripted ? CU_F_SCRIPT_SHA256 : CU_F_SHA256);
+    node->digested = cu_take(&digest, &node->digest, sizeof node->digest);
+    return 0;
+}
+
 static int note_event(void *context, const struct cu_event *event)
 {
     const struct cu_record *record = event->record;
@@ -116,6 +147,7 @@ static int note_event(void *context, const struct cu_event *event)
         node->ran = true;
         node->cut = cu_argv_keep(&tree->scratch, record, ARGV_KEPT);
         set_words(tree, node, cu_buf_view(&tree->scratch));
+        CU_TRY(note_digest(tree, node, event));
     } else if (node && cu_type_of(record) == CU_PROCESS_EXIT) {
         cu_ending_read(record, &node->status, &node->signal);
         cu_map_remove(&tree->live, pid_key(&node->pid));
@@ -153,6 +185,11 @@ static void put_branches(struct cu_buf *line, const struct node *node, bool open
 
 static void put_fate(struct cu_buf *out, const struct node *node, bool sandbox_ended)
 {
+    /* On every line it would bury the few programs that somebody brought along. */
+    if (node->digested && !node->installed) {
+        cu_buf_puts(out, "  sha256:");
+        cu_buf_hex(out, cu_span(&node->digest, SHORT_DIGEST));
+    }
     cu_buf_puts(out, "  (");
     if (node->status >= 0 || node->signal >= 0)
         cu_put_ending(out, node->status, node->signal);
@@ -221,6 +258,8 @@ static void put_node_json(struct cu_buf *out, const struct node *node)
                   words);
     if (node->cut)
         cu_json_bool(out, "truncated", true);
+    if (node->digested)
+        cu_json_hex(out, node->scripted ? "script_sha256" : "sha256", CU_BYTES_OF(node->digest));
     if (node->replaced)
         cu_json_bool(out, "replaced", true);
     cu_ending_json(out, node->status, node->signal);
@@ -248,7 +287,8 @@ static int print_json(const struct tree *tree, const struct cu_sandbox *sandbox,
 int cu_processes_print(struct cu_index *index, const struct cu_sandbox *sandbox, const uid_t *owner,
                        bool json)
 {
-    CU_AUTO(free_tree) struct tree tree = {0};
+    CU_AUTO(free_tree)
+    struct tree tree = {.index = index, .filter = {.one_sandbox = true, .sandbox = sandbox->id}};
     CU_AUTO_BUF struct cu_buf out = {0};
     const struct cu_sink sink = {.event = note_event, .context = &tree};
 

@@ -49,6 +49,7 @@ static struct cu_db_value field_of(const struct cu_sql_row *row, const struct cu
     case CU_SHAPE_ERRNO:
         return cu_db_text(cu_str(cu_errno_name(cu_get_number(record, field))));
     case CU_SHAPE_ID:
+    case CU_SHAPE_HEX:
         cu_buf_hex(row->scratch, cu_get_bytes(record, field));
         return built(row);
     default:
@@ -59,6 +60,20 @@ static struct cu_db_value field_of(const struct cu_sql_row *row, const struct cu
 static struct cu_db_value field(const struct cu_sql_row *row, int which)
 {
     return field_of(row, row->event->record, which);
+}
+
+/* A field of an exec that may have come later, in its `digest` record. */
+static struct cu_db_value late(const struct cu_sql_row *row, int which)
+{
+    return field_of(row, row->completed, which);
+}
+
+bool cu_sql_looks_ahead(const struct cu_sql_table *table, uint64_t used)
+{
+    for (int i = 0; i < table->column_count; i++)
+        if (used >> i & 1 && table->columns[i].value == late)
+            return true;
+    return false;
 }
 
 /* A field of the sandbox's start. */
@@ -205,7 +220,9 @@ static const struct cu_sql_column records[] = EVENT_COLUMNS(
 
 static const struct cu_sql_column execs[] = EVENT_COLUMNS(
     PATH, TEXT("argv", field, CU_F_ARGV), TEXT("cwd", field, CU_F_CWD),
-    TEXT("script", field, CU_F_SCRIPT), ERROR);
+    TEXT("script", field, CU_F_SCRIPT), TEXT("sha256", late, CU_F_SHA256),
+    TEXT("reason", late, CU_F_REASON), TEXT("script_sha256", late, CU_F_SCRIPT_SHA256),
+    TEXT("script_reason", late, CU_F_SCRIPT_REASON), ERROR);
 
 static const struct cu_sql_column files[] = EVENT_COLUMNS(
     TEXT("op", of_event, OP), PATH, TEXT("to_path", field, CU_F_TO),

@@ -20,6 +20,7 @@ static void free_source(void *pointer)
     struct cu_sql_source *source = pointer;
 
     cu_scan_close(source->scan);
+    cu_lookahead_close(&source->ahead);
     cu_map_clear(&source->visits, free);
     sqlite3_finalize(source->insert);
     sqlite3_finalize(source->select);
@@ -41,6 +42,7 @@ struct cu_sql_source *cu_sql_source_add(struct cu_sql_session *session,
     source->session = session;
     source->table = table;
     source->used = used;
+    source->looks_ahead = cu_sql_looks_ahead(table, used);
     source->number = (int)cu_map_size(&session->sources);
     cu_map_put(&session->sources, cu_span(&source->number, sizeof source->number), source);
     return source;
@@ -54,12 +56,27 @@ static void limit_memory(const struct cu_sql_session *session, bool on)
         sqlite3_hard_heap_limit64(on ? session->memory : 0);
 }
 
+static int complete_event(struct cu_sql_source *source)
+{
+    source->completed = *source->event.record;
+    CU_TRY(cu_lookahead_complete(&source->ahead, source->session->index, &source->filter,
+                                 source->event.seq, &source->completed));
+    return 1;
+}
+
+static struct cu_sql_row event_row(struct cu_sql_source *source)
+{
+    return (struct cu_sql_row){&source->event, NULL, &source->session->scratch, &source->completed};
+}
+
 static int next_event(struct cu_sql_source *source)
 {
     int r;
 
     limit_memory(source->session, false);
     r = cu_scan_next(source->scan, &source->event);
+    if (r > 0 && source->looks_ahead)
+        r = complete_event(source);
     limit_memory(source->session, true);
     return r;
 }
@@ -133,6 +150,7 @@ void cu_sql_source_leave(struct cu_sql_source *source)
 {
     source->session->scans -= source->scan != NULL;
     cu_scan_close(CU_MOVE(source->scan));
+    cu_lookahead_close(&source->ahead);
 }
 
 static int open_scan(struct cu_sql_source *source)
@@ -245,7 +263,8 @@ static int copy_sandbox(void *context, const struct cu_sandbox *sandbox)
     int r;
 
     limit_memory(source->session, true);
-    r = copy_row(source, &(struct cu_sql_row){NULL, sandbox, &source->session->scratch},
+    r = copy_row(source,
+                 &(struct cu_sql_row){.sandbox = sandbox, .scratch = &source->session->scratch},
                  sandbox->key);
     limit_memory(source->session, false);
     return r;
@@ -254,6 +273,7 @@ static int copy_sandbox(void *context, const struct cu_sandbox *sandbox)
 static int copy_rows(struct cu_sql_source *source, struct visit *visit)
 {
     struct cu_sql_session *session = source->session;
+    const struct cu_sql_row row = event_row(source);
     CU_AUTO_BUF struct cu_buf sql = {0};
     int r;
 
@@ -273,8 +293,7 @@ static int copy_rows(struct cu_sql_source *source, struct visit *visit)
     source->filter.until = visit->until;
     CU_TRY(open_scan(source));
     while ((r = next_event(source)) > 0)
-        CU_TRY(copy_row(source, &(struct cu_sql_row){&source->event, NULL, &session->scratch},
-                        source->event.seq));
+        CU_TRY(copy_row(source, &row, source->event.seq));
     cu_sql_source_leave(source);
     return r;
 }
@@ -337,14 +356,14 @@ int cu_sql_source_next(struct cu_sql_source *source)
 
 void cu_sql_source_result(struct cu_sql_source *source, int column, sqlite3_context *result)
 {
+    const struct cu_sql_row row = event_row(source);
     struct cu_db_value value;
 
     if (!source->scan) {
         sqlite3_result_value(result, sqlite3_column_value(source->select, column));
         return;
     }
-    value = cu_sql_value(source->table, column,
-                         &(struct cu_sql_row){&source->event, NULL, &source->session->scratch});
+    value = cu_sql_value(source->table, column, &row);
     if (value.type == SQLITE_INTEGER)
         sqlite3_result_int64(result, value.number);
     else if (value.type == SQLITE_TEXT)

@@ -3,7 +3,7 @@
  * indexed table: SQLite makes no index of its own for a virtual one. */
 #pragma once
 
-#include "query/scan.h"
+#include "query/lookahead.h"
 #include "query/sql_columns.h"
 
 /* What the tables of one statement share. All zeros but the first three members. */
@@ -42,6 +42,9 @@ struct cu_sql_source {
     bool empty;           /* No row can pass this visit's tests. */
     struct cu_scan *scan; /* While it streams. */
     struct cu_event event;
+    bool looks_ahead;
+    struct cu_lookahead ahead;
+    struct cu_record completed;
     sqlite3_stmt *insert, *select;
 };
 

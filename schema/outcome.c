@@ -41,6 +41,14 @@ bool cu_is_about_privilege(const struct cu_record *record)
     return cu_type_of(record) >= CU_PROCESS_SETUID && cu_type_of(record) <= CU_PROCESS_MODULE;
 }
 
+bool cu_awaits_digest(const struct cu_record *record)
+{
+    bool executable = cu_has(record, CU_F_SHA256) || cu_has(record, CU_F_REASON);
+    bool script = cu_has(record, CU_F_SCRIPT_SHA256) || cu_has(record, CU_F_SCRIPT_REASON);
+
+    return cu_runs_command(record) && (!executable || (cu_has(record, CU_F_SCRIPT) && !script));
+}
+
 static bool is_numbered(struct cu_bytes path, const char *stem)
 {
     struct cu_bytes start;

@@ -13,6 +13,9 @@ bool cu_was_refused(const struct cu_record *record);
 
 bool cu_runs_command(const struct cu_record *record);
 
+/* An exec that has, for one of its files, neither a digest nor the reason why there is none. */
+bool cu_awaits_digest(const struct cu_record *record);
+
 /* A record of credentials, other processes, namespaces, mounts or code for the kernel. */
 bool cu_is_about_privilege(const struct cu_record *record);
 

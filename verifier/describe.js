@@ -111,7 +111,9 @@ function headlineOf(record) {
   const present = (names) => names.split(" ").filter((name) => name in record);
   const labelled = (name) => `${FIELDS_BY_NAME[name].json} ${said(name)}`;
   const main = record.ARGV?.length ? [said("ARGV")] : present(HEADLINE).map(said);
-  return [...main, ...present("TARGET_PID OPTIONS ACCESS STATUS SIGNAL LOST ERROR").map(labelled)].join(" · ");
+  const digests = record.ARGV ? [] : present("SHA256 SCRIPT SCRIPT_SHA256 SCRIPT_REASON");
+  const others = [...present("TARGET_PID OPTIONS ACCESS STATUS SIGNAL LOST ERROR"), ...digests];
+  return [...main, ...others.map(labelled)].join(" · ");
 }
 
 function contextOf({ seq, record, sandbox, process, chain }) {

@@ -18,7 +18,7 @@ void cu_conduct_free(struct cu_conduct *conduct)
     struct cu_census *all[] = {&conduct->rules,    &conduct->programs,     &conduct->commands,
                                &conduct->postures, &conduct->changes,      &conduct->directories,
                                &conduct->files,    &conduct->destinations, &conduct->listeners,
-                               &conduct->reported};
+                               &conduct->reported, &conduct->digests};
 
     for (size_t i = 0; i < CU_COUNT(all); i++)
         cu_census_free(all[i]);
@@ -124,6 +124,31 @@ static void note_posture(struct cu_conduct *conduct, const struct cu_event *even
                   cu_str(cu_has(record, CU_F_NO_NEW_PRIVS) ? "yes" : "no"));
 }
 
+static void note_digest(struct cu_conduct *conduct, const struct cu_event *event,
+                        enum cu_field path, enum cu_field digest, enum cu_field reason)
+{
+    struct cu_buf *hex = &conduct->texts[0];
+
+    hex->size = 0;
+    cu_buf_hex(hex, cu_get_bytes(event->record, digest));
+    CU_CENSUS_ADD(&conduct->digests, event, cu_get_bytes(event->record, path), cu_buf_view(hex),
+                  cu_get_bytes(event->record, reason));
+}
+
+/* An exec that lacks a word on either file is counted by its `digest` record, which has both. */
+static void note_digests(struct cu_conduct *conduct, const struct cu_event *event)
+{
+    const struct cu_record *record = event->record;
+    bool script = cu_has(record, CU_F_SCRIPT);
+
+    if ((!cu_has(record, CU_F_SHA256) && !cu_has(record, CU_F_REASON)) ||
+        (script && !cu_has(record, CU_F_SCRIPT_SHA256) && !cu_has(record, CU_F_SCRIPT_REASON)))
+        return;
+    note_digest(conduct, event, CU_F_PATH, CU_F_SHA256, CU_F_REASON);
+    if (script)
+        note_digest(conduct, event, CU_F_SCRIPT, CU_F_SCRIPT_SHA256, CU_F_SCRIPT_REASON);
+}
+
 static void note_command(struct cu_conduct *conduct, const struct cu_event *event,
                          struct cu_bytes by)
 {
@@ -133,6 +158,7 @@ static void note_command(struct cu_conduct *conduct, const struct cu_event *even
 
     CU_CENSUS_ADD(&conduct->programs, event, program);
     CU_CENSUS_ADD(&conduct->commands, event, command_line(record, &conduct->texts[0]), program, by);
+    note_digests(conduct, event);
     if (cu_has(record, CU_F_HOST_NAMESPACES))
         note_posture(conduct, event);
 }
@@ -270,6 +296,8 @@ struct cu_doings cu_conduct_add(struct cu_conduct *conduct, const struct cu_even
         conduct->reads += done && is(cu_get_bytes(record, CU_F_ACCESS), "read");
     else if (doings.commands)
         note_command(conduct, event, by);
+    else if (type == CU_PROCESS_DIGEST)
+        note_digests(conduct, event);
     else if (doings.findings)
         note_finding(conduct, event, by);
     else if (type == CU_NET_CONNECT || type == CU_NET_SEND || type == CU_NET_LISTEN)
@@ -291,6 +319,8 @@ void cu_conduct_json(const struct cu_conduct *conduct, json_t *report)
     section = cu_member_object(report, "commands");
     cu_set_member(section, "programs", cu_census_json(&conduct->programs, "program", FEW));
     cu_set_member(section, "lines", cu_census_json(&conduct->commands, "line program by", MANY));
+    cu_set_member(section, "digests",
+                  cu_census_json(&conduct->digests, "program sha256 reason", MANY));
     cu_set_member(section, "reported", cu_census_json(&conduct->reported, "op", FEW));
     section = cu_member_object(report, "files");
     cu_set_member(section, "changes", cu_census_json(&conduct->changes, "change", FEW));

@@ -11,7 +11,7 @@ enum {
 struct cu_conduct {
     /* One for each severity, so that many slight findings cannot crowd out a grave one. */
     struct cu_census findings[CU_REPORT_SEVERITIES];
-    struct cu_census rules, programs, commands, postures;
+    struct cu_census rules, programs, commands, digests, postures;
     struct cu_census changes, directories, files;
     struct cu_census destinations, listeners, reported;
     uint64_t reads, unconfined, as_host_root;

@@ -176,6 +176,8 @@ static const char *dictionary_key(const struct cu_record *record, enum cu_field 
         return "reason";
     case CU_F_REASON:
         return "msg";
+    case CU_F_SHA256:
+        return cu_has(record, CU_F_PATH) ? "fileHash" : NULL;
     case CU_F_ARGV:
         return "cs4Label=command cs4";
     case CU_F_CALL:

@@ -28,7 +28,8 @@ bool cu_profile_has(enum cu_profile profile, const struct cu_record *record)
     if (cu_type_is(type, "file"))
         return false;
     if (cu_type_is(type, "process"))
-        return cu_runs_command(record) || cu_is_about_privilege(record);
+        return cu_runs_command(record) || type == CU_PROCESS_DIGEST ||
+               cu_is_about_privilege(record);
     if (cu_type_is(type, "sandbox"))
         return type == CU_SANDBOX_START || type == CU_SANDBOX_END;
     return !cu_reaches_out(record) || cu_is_destination(record);
@@ -96,7 +97,7 @@ enum cu_result cu_entry_result(const struct cu_entry *entry)
     const struct cu_record *record = entry->whole ? entry->whole : entry->event.record;
     uint64_t type = cu_type_of(record);
 
-    if (type == CU_FINDING)
+    if (type == CU_FINDING || type == CU_PROCESS_DIGEST)
         return CU_RESULT_NONE;
     if (cu_has(record, CU_F_PENDING))
         return CU_RESULT_UNKNOWN;

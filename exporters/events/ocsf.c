@@ -332,6 +332,19 @@ static unsigned file_type(uint64_t type)
     return type == CU_FILE_SYMLINK ? 7 : 0;
 }
 
+static void put_hashes(struct writer *w)
+{
+    struct cu_bytes digest = cu_get_bytes(w->record, CU_F_SHA256);
+
+    /* One that shortening has cut is no hash. */
+    if (digest.size != sizeof(struct cu_hash))
+        return;
+    cu_buf_puts(w->out, ",\"hashes\":[{\"algorithm_id\":3");
+    cu_json_hex(w->out, "value", digest);
+    cu_buf_puts(w->out, "}]");
+    place(w, CU_F_SHA256);
+}
+
 static void put_file(struct writer *w, const char *key, enum cu_field field)
 {
     struct cu_bytes path = cu_get_bytes(w->record, field);
@@ -346,6 +359,8 @@ static void put_file(struct writer *w, const char *key, enum cu_field field)
         put_digits(w->out, "uid", cu_get_number(w->record, CU_F_INODE));
         place(w, CU_F_INODE);
     }
+    if (field == CU_F_PATH)
+        put_hashes(w);
     cu_json_close(w->out, '}');
 }
 

@@ -541,7 +541,7 @@ function findingsSection() {
 }
 
 function commandsSection() {
-  const { lines, programs, reported } = report.commands;
+  const { lines, programs, digests, reported } = report.commands;
   const nouns = new Map([["tool", "tool call report"], ["http", "web request"]]);
   const said = reported.items.map((row) => counted(row.count, nouns.get(row.op) ?? row.op));
   return section("commands", "Commands",
@@ -552,7 +552,11 @@ function commandsSection() {
       leftOut(programs, "command", "op exec")],
     table([["Command", (row) => [literal(row.line), el("small", quoted(row.program))]], BY, FIRST,
       COUNT], inOrder(lines)),
-    leftOut(lines, "command", "op exec"));
+    leftOut(lines, "command", "op exec"),
+    table([["Executable or script", (row) => literal(row.program)],
+      ["SHA-256", (row) => row.sha256 ? literal(row.sha256) : ["none: ", quoted(row.reason)]],
+      FIRST, COUNT], inOrder(digests)),
+    leftOut(digests, "digest", "op exec or digest"));
 }
 
 function filesSection() {

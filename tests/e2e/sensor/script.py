@@ -14,6 +14,7 @@ AT_EMPTY_PATH = 0x1000
 CONTEXT = {"host", "seq", "time", "kind", "source", "sandbox", "n", "chain", "process"}
 # The collector adds these to some execs.
 CONTEXT |= {"euid", "capabilities", "seccomp", "host_namespaces", "no_new_privs"}
+CONTEXT |= {"sha256", "script_sha256", "script_reason"}
 # Calls that are newer than some C libraries' headers: their number, and their first kernel.
 RECENT = {"fchmodat2": (452, (6, 6)), "setxattrat": (463, (6, 13)), "removexattrat": (466, (6, 13))}
 
@@ -54,7 +55,7 @@ def action(record):
 
 
 def actions(records, *kinds):
-    return [action(r) for r in records if r["kind"] in kinds]
+    return [action(r) for r in records if r["kind"] in kinds and r["op"] != "digest"]
 
 
 def since_exec(records):

@@ -192,6 +192,6 @@ def test_a_process_outlives_its_first_thread(store, programs, here):
 @pytest.mark.covers("exec")
 def test_exec_in_a_second_thread_is_the_same_process(store, programs):
     records = since_exec(store.record(programs / "threads", "exec", TRUE))
-    story = where(records, kind="process")
+    story = [r for r in where(records, kind="process") if r["op"] != "digest"]
     assert [r["op"] for r in story] == ["exec", "exec", "exit"]
     assert len({r["process"]["id"] for r in story}) == 1

@@ -1,0 +1,53 @@
+/* How far a file's version at an exec, as the sensor gave it, can vouch for bytes read later. */
+#pragma once
+
+#include "base/clock.h"
+#include "bpf/event.h"
+
+#define CU_DIGEST_SIZE_MAX (512ULL * 1024 * 1024)
+
+/* A change within this long of the last may get the same ctime. Linux lets its coarse clock fall
+ * five ticks behind, of 10 ms at most. A file server has a clock of its own. */
+#define CU_LOCAL_TICK (100 * CU_MILLISECOND)
+#define CU_REMOTE_TICK CU_MINUTE
+
+/* X(constant, word): why a file has no digest. docs/digests.md explains each. */
+#define CU_LACKS(X)                                                                                \
+    X(CHANGED, "changed")                                                                          \
+    X(MAYBE_CHANGED, "maybe_changed")                                                              \
+    X(GONE, "gone")                                                                                \
+    X(WRITABLE, "writable")                                                                        \
+    X(FILESYSTEM, "filesystem")                                                                    \
+    X(TOO_LARGE, "too_large")                                                                      \
+    X(BUSY, "busy")                                                                                \
+    X(TIMEOUT, "timeout")                                                                          \
+    X(UNREADABLE, "unreadable")                                                                    \
+    X(UNIDENTIFIED, "unidentified")
+
+enum cu_lack {
+    CU_LACKS_NOTHING,
+#define X(constant, word) CU_LACK_##constant,
+    CU_LACKS(X)
+#undef X
+    CU_LACK_COUNT
+};
+
+extern const char *const cu_lack_words[CU_LACK_COUNT];
+
+/* Why it is no use to read the file. All zeros is a file that the sensor could not identify. */
+enum cu_lack cu_version_lack(const struct cu_version *version, bool memfd);
+
+/* The wall time until which the file could be written without a change to its version. */
+uint64_t cu_version_settles(const struct cu_version *version);
+
+bool cu_version_is_remote(const struct cu_version *version);
+
+static inline bool cu_same_file(const struct cu_version *a, const struct cu_version *b)
+{
+    return !memcmp(&a->file, &b->file, sizeof a->file);
+}
+
+static inline bool cu_same_version(const struct cu_version *a, const struct cu_version *b)
+{
+    return cu_same_file(a, b) && !memcmp(&a->state, &b->state, sizeof a->state);
+}
