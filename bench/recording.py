@@ -1,6 +1,7 @@
 """What recording a busy command costs, and checking its log."""
 
 import json
+import os
 from collections.abc import Iterator
 from statistics import median
 
@@ -9,7 +10,7 @@ from bench.table import TIMES, Row, exactly, size
 
 OPENS = 1_000_000
 ROUNDS = 9
-VERIFIED_SIZES = (500_000, 5_000_000)
+VERIFIED_SIZES = (1_000_000, 10_000_000)
 
 
 def opens(rig: Rig) -> Iterator[Row]:
@@ -62,17 +63,25 @@ def slowdown(rig: Rig) -> Iterator[Row]:
 
 def verify(rig: Rig) -> Iterator[Row]:
     """verify's speed and memory, on two logs ten times apart"""
-    peaks = []
+    peaks, cpus = [], os.sched_getaffinity(0)
     for count in VERIFIED_SIZES:
         store, report = rig.store(f"store-{count}"), rig.path / "peak"
         output_of(store.run(rig.opens(count)))
         # A child of this process would count Python's memory in its peak.
         argv = ["/usr/bin/time", "-f", "%M", "-o", str(report), *store.argv("verify", "--json")]
+        argv = ["taskset", "--cpu-list", str(min(cpus)), *argv]
         runs = [(*timed(argv), int(report.read_text()) * 1024) for _ in range(3)]
         records = json.loads(runs[0][1])["records"]
         speed = records / median(run[0] for run in runs)
         peaks.append(max(run[2] for run in runs))
-        yield Row(f"Verifying {records:,} records", f"{speed:,.0f} a second, {size(peaks[-1])}")
+        result = f"{speed:,.0f} a second, {size(peaks[-1])}"
+        yield Row(f"Verifying {records:,} records on one core", result, "2,000,000", speed >= 2e6)
+    every = records / median(timed(store.argv("verify"))[0] for _ in range(3))
+    gain, least = every / speed, 0.7 * min(len(cpus), 4)
+    result = f"{every:,.0f} a second, {TIMES}{gain:.2f}"
+    yield Row(
+        f"The last on {len(cpus)} cores", result, f"at least {TIMES}{least:.1f}", gain >= least
+    )
     growth = peaks[1] / peaks[0]
     yield Row(
         "Peak memory, large log against small",

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <sched.h>
 #include <stdio.h>
 
 #include "base/json.h"
@@ -13,6 +14,7 @@
 enum {
     GAPS_LISTED = 10,
     SANDBOXES_LISTED = 10,
+    THREADS_MAX = 16,
 };
 
 struct gaps {
@@ -335,13 +337,23 @@ static void judge_quorum(struct survey *survey, struct cu_verification *result)
              reach, size, survey->testimony.quorum);
 }
 
+static unsigned count_threads(void)
+{
+    cpu_set_t cpus;
+
+    /* It fails only where there are too many to fit the set. */
+    return sched_getaffinity(0, sizeof cpus, &cpus) < 0
+               ? THREADS_MAX
+               : (unsigned)CU_MIN(CPU_COUNT(&cpus), THREADS_MAX);
+}
+
 static int verify(const struct cu_call *call)
 {
     CU_AUTO(free_survey) struct survey survey = {0};
-    const struct cu_verify_options options = {.key_file = cu_option(call, 'k'),
-                                              .replica = cu_option(call, 'r'),
-                                              .checkpoint_file = cu_option(call, 'c'),
-                                              .testimony = &survey.testimony};
+    struct cu_verify_options options = {.key_file = cu_option(call, 'k'),
+                                        .replica = cu_option(call, 'r'),
+                                        .checkpoint_file = cu_option(call, 'c'),
+                                        .testimony = &survey.testimony};
     const char *path = call->operands[0] ? call->operands[0] : call->store;
     CU_AUTO_AUDIT struct cu_audit audit = {0};
     CU_AUTO_VERIFICATION struct cu_verification result = {.verifier = {.now = cu_wall_time(),
@@ -355,6 +367,8 @@ static int verify(const struct cu_call *call)
     survey.verifier = &result.verifier;
     CU_TRY(cu_witnesses_given(call, &survey.testimony));
     CU_TRY(load_feed(call, &audit));
+    /* Witnesses are judged sandbox by sandbox, which takes every event in order. */
+    options.threads = survey.testimony.pinned ? 1 : count_threads();
     cu_verify_path(path, &options, &result);
     cu_progress_end();
     if (survey.testimony.pinned && cu_verification_holds(&result))

@@ -373,6 +373,8 @@ static int check_commits(struct cu_verifier *verifier, struct cu_segment *segmen
         if (r < 0)
             return r == -EBADMSG ? check_tail(verifier, segment, last) : r;
         CU_TRY(check_commit(verifier, segment));
+        if (verifier->at.commit == 1 && verifier->on_opened)
+            verifier->on_opened(verifier->opened_context, verifier);
     }
 }
 

@@ -56,6 +56,9 @@ struct cu_verifier {
     void (*on_event)(void *context, const struct cu_event *event);
     void (*on_commit)(void *context, const struct cu_verifier *verifier);
     void *context;
+    /* After a segment's first commit. It may take the verifier on to a later seal. */
+    void (*on_opened)(void *opened_context, struct cu_verifier *verifier);
+    void *opened_context;
 
     /* The log as of its last valid seal. */
     struct cu_header header;

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "log/notebook.h"
 #include "log/reach.h"
+#include "log/scouts.h"
 
 #define BAD(...) cu_fail(-EBADMSG, __VA_ARGS__)
 
@@ -101,16 +102,20 @@ static uint64_t first_to_check(const struct cu_store *store, uint64_t count, uin
     return 0;
 }
 
-static int check_segments(const struct cu_store *store, uint64_t budget,
+static int check_segments(const struct cu_store *store, const struct cu_verify_options *options,
                           struct cu_verification *result)
 {
     CU_AUTO_SEGMENT struct cu_segment segment = CU_NO_SEGMENT;
     struct cu_verifier *verifier = &result->verifier;
+    CU_AUTO(cu_scouts_free) struct cu_scouts scouts = {.store = store, .count = options->threads};
     uint64_t first;
 
     blame(result, CU_LOG_DIR);
     CU_TRY(cu_store_count_segments(store, &result->segment_count));
-    first = first_to_check(store, result->segment_count, budget);
+    first = first_to_check(store, result->segment_count, options->byte_budget);
+    scouts.end = result->segment_count - 1;
+    verifier->on_opened = options->threads > 1 ? cu_scouts_leap : NULL;
+    verifier->opened_context = &scouts;
     /* Each is opened by its number, since a listing can miss a file made meanwhile. */
     for (uint64_t index = first ? first - 1 : 0; index < result->segment_count; index++) {
         verifier->at = (struct cu_place){.segment = index, .seq = verifier->tree.size};
@@ -212,7 +217,9 @@ static int check_store(const struct cu_store *store, const struct cu_verify_opti
     else if (r != -ENOENT)
         CU_TRY(r);
 
-    CU_TRY(check_segments(store, options->byte_budget, result));
+    r = check_segments(store, options, result);
+    verifier->on_opened = NULL;
+    CU_TRY(r);
     CU_TRY(check_seeds(result));
     CU_TRY(check_checkpoint(result, OWN_CHECKPOINT));
     CU_TRY(check_checkpoint(result, MONITORS_NOTE));

@@ -16,6 +16,7 @@ struct cu_verify_options {
     const char *checkpoint_file;    /* One kept elsewhere, or NULL. */
     bool replica;                   /* The caller vouches that its own monitor keeps this store. */
     struct cu_testimony *testimony; /* Gets the store's cosignatures; or NULL, to ignore them. */
+    unsigned threads;     /* With more than one, `on_event` is sure to get only the gaps. */
     uint64_t byte_budget; /* For recovery: skip older segments past this. 0 checks them all. */
 };
 

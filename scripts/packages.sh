@@ -4,7 +4,7 @@
 
 build_packages=(
     gcc libc6-dev cmake ninja-build pkg-config clang
-    libbpf-dev libcap-dev libcbor-dev libinih-dev libjansson-dev libsodium-dev libsqlite3-dev
+    libbpf-dev libcap-dev libinih-dev libjansson-dev libsodium-dev libsqlite3-dev
     libcurl4-openssl-dev libpcre2-dev librdkafka-dev libssl-dev libzstd-dev uthash-dev
     libzip-dev zlib1g-dev
 )
@@ -18,7 +18,7 @@ command -v mvn >/dev/null || kafka_packages+=(maven)
 test_packages=(
     "${demo_packages[@]}" check e2fsprogs logrotate make mount openssl strace unzip zip
     python3 python3-pytest python3-cbor2 python3-jwcrypto python3-nacl python3-zstandard
-    python3-cryptography python3-venv openssh-client golang-golang-x-mod-dev "${kafka_packages[@]}"
+    libcbor-dev python3-cryptography python3-venv openssh-client golang-golang-x-mod-dev "${kafka_packages[@]}"
 )
 
 bench_packages=(e2fsprogs git procps python3 time "${kafka_packages[@]}")

@@ -1,10 +1,12 @@
 pkg_check_modules(check REQUIRED IMPORTED_TARGET check)
+pkg_check_modules(libcbor REQUIRED IMPORTED_TARGET libcbor)
 
 # A test file has the path and name of the source that it tests.
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS *.c)
 add_executable(unit EXCLUDE_FROM_ALL ${tests})
 set_target_properties(unit PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(unit PRIVATE cu_collector cu_exporters cu_launch cu_query cu_log PkgConfig::check)
+target_link_libraries(unit PRIVATE cu_collector cu_exporters cu_launch cu_query cu_log PkgConfig::check
+  PkgConfig::libcbor)
 
 # log/disk.c and log/fake_clock.c stand in for these, and pass them on until a test asks otherwise.
 foreach(call clock_gettime fdatasync fsync ftruncate mkdirat posix_fadvise pread pwrite renameat

@@ -1,0 +1,87 @@
+/* The heads of CBOR items. Through libcbor, which the tests compare these with, they took a third
+ * of the time to verify a log. */
+#pragma once
+
+#include <endian.h>
+
+#include "base/bytes.h"
+
+/* The first eight are RFC 8949's major types. */
+enum cu_cbor_kind {
+    CU_CBOR_UNSIGNED,
+    CU_CBOR_NEGATIVE,
+    CU_CBOR_BYTES,
+    CU_CBOR_TEXT,
+    CU_CBOR_ARRAY,
+    CU_CBOR_MAP,
+    CU_CBOR_TAG,
+    CU_CBOR_SIMPLE,
+    CU_CBOR_TRUE,
+    CU_CBOR_MALFORMED, /* Or of indefinite length. */
+};
+
+enum {
+    CU_CBOR_FIRST_LONG = 24, /* From here, the number follows in 1, 2, 4 or 8 bytes. */
+    CU_CBOR_LAST_LONG = 27,
+    CU_CBOR_TRUE_BYTE = 0xf5,
+};
+
+struct cu_cbor {
+    enum cu_cbor_kind what;
+    uint64_t number;
+    const uint8_t *data; /* Of a string. */
+};
+
+/* Reads a big-endian number of `size` bytes, where `room` bytes may be read. */
+static inline uint64_t cu_cbor_number(const uint8_t *data, size_t size, size_t room)
+{
+    uint64_t digits = 0;
+
+    if (__builtin_expect(room >= sizeof digits, true))
+        memcpy(&digits, data, sizeof digits);
+    else
+        for (size_t i = 0; i < size; i++)
+            digits |= htole64((uint64_t)data[i] << 8 * i);
+    return be64toh(digits) >> (64 - 8 * size);
+}
+
+/* Takes a head, and with that of a string its bytes. */
+__attribute__((always_inline)) static inline struct cu_cbor cu_cbor_take(struct cu_bytes *in)
+{
+    const struct cu_cbor malformed = {CU_CBOR_MALFORMED, 0, NULL};
+    struct cu_cbor item;
+    size_t size = 1;
+
+    if (!in->size)
+        return malformed;
+    item = (struct cu_cbor){in->data[0] >> 5, in->data[0] & 31, NULL};
+    if (item.number >= CU_CBOR_FIRST_LONG) {
+        size += 1U << (item.number - CU_CBOR_FIRST_LONG);
+        if (item.number > CU_CBOR_LAST_LONG || size > in->size)
+            return malformed;
+        item.number = cu_cbor_number(in->data + 1, size - 1, in->size - 1);
+    }
+    if (item.what == CU_CBOR_BYTES || item.what == CU_CBOR_TEXT) {
+        if (item.number > in->size - size)
+            return malformed;
+        item.data = in->data + size;
+        size += item.number;
+    } else if (in->data[0] == CU_CBOR_TRUE_BYTE) {
+        item.what = CU_CBOR_TRUE;
+    }
+    *in = cu_span(in->data + size, in->size - size);
+    return item;
+}
+
+/* Appends a head of a major type, in its shortest form. */
+static inline void cu_cbor_put(struct cu_buf *out, enum cu_cbor_kind major, uint64_t number)
+{
+    uint8_t *head = cu_buf_room(out, 1 + sizeof number);
+    unsigned order = (number > UINT8_MAX) + (number > UINT16_MAX) + (number > UINT32_MAX);
+    uint64_t digits = htobe64(number << (64 - (8U << order)));
+    bool follows = number >= CU_CBOR_FIRST_LONG;
+
+    head[0] = (uint8_t)(major << 5 | (follows ? CU_CBOR_FIRST_LONG + order : number));
+    memcpy(head + 1, &digits, sizeof digits);
+    out->size += 1 + (follows ? 1U << order : 0);
+}
