@@ -18,32 +18,81 @@ enum place {
 
 enum quirk {
     PLAIN,
-    CREAT,       /* Its flags are implied. */
-    OPEN_HOW,    /* Its flags are in a struct open_how. */
-    HANDLE,      /* Its descriptor names only the filesystem. */
-    SHORT_IDS,   /* Owner and group have 16 bits. */
-    SHORT_SIZE,  /* The length has 32 bits. */
-    SPLIT_SIZE,  /* The length takes two arguments, the low half first. */
-    MESSAGE,     /* `path` is a struct msghdr. */
-    MESSAGES,    /* `path` is an array of struct mmsghdr. */
-    MULTIPLEXED, /* socketcall */
+    CREAT,           /* Its flags are implied. */
+    OPEN_HOW,        /* Its flags are in a struct open_how. */
+    HANDLE,          /* Its descriptor names only the filesystem. */
+    SHORT_IDS,       /* Users and groups have 16 bits. */
+    FLAGS_IN_MEMORY, /* Its first argument points to them. */
+    SHORT_SIZE,      /* The length has 32 bits. */
+    SPLIT_SIZE,      /* The length takes two arguments, the low half first. */
+    MESSAGE,         /* `path` is a struct msghdr. */
+    MESSAGES,        /* `path` is an array of struct mmsghdr. */
+    MULTIPLEXED,     /* socketcall */
 };
 
 struct call {
     __u8 type; /* enum cu_event_type */
-    __u8 fd;   /* The file or socket, or the directory that `path` starts from. */
+    __u8 fd;   /* The file, socket or process, or the directory that `path` starts from. */
     __u8 path; /* Or a socket address, which its length follows. */
     __u8 to_fd;
     __u8 to;
     __u8 flags;
     __u8 value; /* A mode, an owner and then a group, a length, an attribute's name, or argv. */
     __u8 quirk;
+    __u8 deed; /* enum cu_deed */
 };
+
+#define DEED(name) .deed = CU_DEED_##name
 
 /* X(name, type, fd, path, other fields of struct call) */
 #define CALLS(X)                                                                                   \
     X(execve, EXEC, CWD, A0, .value = A1)                                                          \
     X(execveat, EXEC, A0, A1, .value = A2, .flags = A4)                                            \
+    X(setuid, SETUID, NONE, NONE, DEED(SETUID))                                                    \
+    X(setuid16, SETUID, NONE, NONE, DEED(SETUID), .quirk = SHORT_IDS)                              \
+    X(setgid, SETUID, NONE, NONE, DEED(SETGID))                                                    \
+    X(setgid16, SETUID, NONE, NONE, DEED(SETGID), .quirk = SHORT_IDS)                              \
+    X(setreuid, SETUID, NONE, NONE, DEED(SETREUID))                                                \
+    X(setreuid16, SETUID, NONE, NONE, DEED(SETREUID), .quirk = SHORT_IDS)                          \
+    X(setregid, SETUID, NONE, NONE, DEED(SETREGID))                                                \
+    X(setregid16, SETUID, NONE, NONE, DEED(SETREGID), .quirk = SHORT_IDS)                          \
+    X(setresuid, SETUID, NONE, NONE, DEED(SETRESUID))                                              \
+    X(setresuid16, SETUID, NONE, NONE, DEED(SETRESUID), .quirk = SHORT_IDS)                        \
+    X(setresgid, SETUID, NONE, NONE, DEED(SETRESGID))                                              \
+    X(setresgid16, SETUID, NONE, NONE, DEED(SETRESGID), .quirk = SHORT_IDS)                        \
+    X(setfsuid, SETUID, NONE, NONE, DEED(SETFSUID))                                                \
+    X(setfsuid16, SETUID, NONE, NONE, DEED(SETFSUID), .quirk = SHORT_IDS)                          \
+    X(setfsgid, SETUID, NONE, NONE, DEED(SETFSGID))                                                \
+    X(setfsgid16, SETUID, NONE, NONE, DEED(SETFSGID), .quirk = SHORT_IDS)                          \
+    X(setgroups, SETUID, NONE, NONE, DEED(SETGROUPS))                                              \
+    X(capset, SETUID, NONE, NONE, DEED(CAPSET))                                                    \
+    X(prctl, SETUID, NONE, NONE, DEED(PRCTL))                                                      \
+    X(ptrace, PTRACE, A1, NONE)                                                                    \
+    X(process_vm_readv, PTRACE, A0, NONE, DEED(VM_READ))                                           \
+    X(process_vm_writev, PTRACE, A0, NONE, DEED(VM_WRITE))                                         \
+    X(pidfd_getfd, PTRACE, A0, NONE, DEED(GETFD))                                                  \
+    X(pwrite64, PTRACE, A0, NONE, DEED(MEM_WRITE))                                                 \
+    X(unshare, NAMESPACE, NONE, NONE, DEED(UNSHARE))                                               \
+    X(setns, NAMESPACE, NONE, NONE, DEED(SETNS))                                                   \
+    X(clone, NAMESPACE, NONE, NONE, DEED(CLONE))                                                   \
+    X(clone3, NAMESPACE, NONE, NONE, DEED(CLONE), .quirk = FLAGS_IN_MEMORY)                        \
+    X(mount, MOUNT, CWD, A1, DEED(MOUNT))                                                          \
+    X(umount, MOUNT, CWD, A0, DEED(UMOUNT))                                                        \
+    X(umount2, MOUNT, CWD, A0, DEED(UMOUNT), .flags = A1)                                          \
+    X(pivot_root, MOUNT, CWD, A0, DEED(PIVOT_ROOT), .to_fd = CWD, .to = A1)                        \
+    X(chroot, MOUNT, CWD, A0, DEED(CHROOT))                                                        \
+    X(open_tree, MOUNT, A0, A1, DEED(OPEN_TREE), .flags = A2)                                      \
+    X(move_mount, MOUNT, A2, A3, DEED(MOVE_MOUNT), .to_fd = A0, .to = A1, .flags = A4)             \
+    X(mount_setattr, MOUNT, A0, A1, DEED(MOUNT_SETATTR), .flags = A2)                              \
+    X(fsopen, MOUNT, NONE, NONE, DEED(FSOPEN))                                                     \
+    X(fsconfig, MOUNT, A0, NONE, DEED(FSCONFIG), .flags = A1)                                      \
+    X(fsmount, MOUNT, A0, NONE, DEED(FSMOUNT), .flags = A2)                                        \
+    X(bpf, BPF, NONE, NONE, DEED(PROG_LOAD))                                                       \
+    X(init_module, MODULE, NONE, NONE, DEED(INIT_MODULE), .to = A2, .flags = A1)                   \
+    X(finit_module, MODULE, A0, NONE, DEED(FINIT_MODULE), .to = A1)                                \
+    X(delete_module, MODULE, NONE, A0, DEED(DELETE_MODULE))                                        \
+    X(kexec_load, MODULE, NONE, NONE, DEED(KEXEC_LOAD))                                            \
+    X(kexec_file_load, MODULE, A0, NONE, DEED(KEXEC_FILE_LOAD))                                    \
     X(open, OPEN, CWD, A0, .flags = A1)                                                            \
     X(creat, OPEN, CWD, A0, .quirk = CREAT)                                                        \
     X(openat, OPEN, A0, A1, .flags = A2)                                                           \
@@ -120,6 +169,11 @@ static const struct call calls[CALL_COUNT] = {
 static __always_inline __u64 argument(const struct draft *draft, __u32 place)
 {
     return draft->call.arguments[place & 7];
+}
+
+static __always_inline __u32 widen_id(__u16 id)
+{
+    return id == 0xffff ? ~0U : id;
 }
 
 static __always_inline __u16 call_error(const struct draft *draft)

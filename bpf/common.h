@@ -31,17 +31,18 @@ int BPF_PROG(cu_rmdir, struct cgroup *cgroup)
 }
 
 SEC("tp_btf/cgroup_attach_task")
-int BPF_PROG(cu_attach, struct cgroup *cgroup, const char *path, struct task_struct *task)
+int BPF_PROG(cu_attach, struct cgroup *cgroup, const char *path, struct task_struct *task,
+             bool whole)
 {
     if (is_unified(cgroup))
-        process_moved(task, PEEK(cgroup, self.cgroup));
+        process_moved(task, PEEK(cgroup, self.cgroup), whole);
     return 0;
 }
 
 SEC("tp_btf/task_newtask")
-int BPF_PROG(cu_new_task, struct task_struct *child)
+int BPF_PROG(cu_new_task, struct task_struct *child, __u64 flags)
 {
-    task_born(bpf_get_current_task_btf(), child);
+    task_born(bpf_get_current_task_btf(), child, flags);
     return 0;
 }
 

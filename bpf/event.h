@@ -5,6 +5,8 @@
 
 #include <linux/types.h>
 
+#include "bpf/event_privilege.h"
+
 #define CU_PATH_MAX 4096
 #define CU_ARGV_MAX (128 * 1024)
 #define CU_ENV_MAX (32 * 1024)
@@ -18,6 +20,12 @@ enum cu_event_type {
     CU_EVENT_FORK,
     CU_EVENT_EXEC,
     CU_EVENT_EXIT,
+    CU_EVENT_SETUID,
+    CU_EVENT_PTRACE,
+    CU_EVENT_NAMESPACE,
+    CU_EVENT_MOUNT,
+    CU_EVENT_BPF,
+    CU_EVENT_MODULE,
     CU_EVENT_OPEN,
     CU_EVENT_CREATE,
     CU_EVENT_MKNOD,
@@ -52,7 +60,14 @@ enum cu_role {
     CU_PART_TO_TEXT,   /* symlink, and for the script of an exec. */
     CU_PART_CWD,       /* A walk. */
     CU_PART_ARGV,      /* Strings, each ended by NUL. */
-    CU_PART_ATTRIBUTE, /* The name of an extended attribute. */
+    CU_PART_ATTRIBUTE, /* The name of an extended attribute, a type of filesystem or a module. */
+    CU_PART_SOURCE,    /* What is mounted. */
+    CU_PART_OPTIONS,   /* A mount's or a module's, or a kind of namespace. */
+    CU_PART_CHANGE,    /* A struct cu_change. */
+    CU_PART_GROUPS,    /* Supplementary groups, 32 bits each. */
+    CU_PART_TARGET,    /* A struct cu_target. */
+    CU_PART_REACHED,   /* Namespaces that were joined or changed: 32-bit inode numbers, or zeros. */
+    CU_PART_PROGRAM,   /* A struct cu_bpf_program. */
     CU_PART_ADDRESS,   /* A struct sockaddr of any family. */
     CU_PART_POSTURE,   /* A struct cu_posture. */
     CU_PART_ENV,       /* Like ARGV. All of it: the collector applies the allowlist. */
@@ -116,6 +131,10 @@ union cu_detail {
         __u32 owner; /* All ones leaves either as it was. */
         __u32 group;
     } chown;
+    struct {
+        __u32 is;    /* enum cu_deed */
+        __u32 flags; /* The call's own; for init_module, its size. */
+    } deed;
     struct {
         __u32 count; /* Both are true even if ARGV is cut, or else zero. */
         __u32 size;

@@ -67,11 +67,6 @@ GLOBAL int on_open(struct draft *draft, const struct call *call)
     return submit(draft);
 }
 
-static __always_inline __u32 widen_id(__u16 id)
-{
-    return id == 0xffff ? ~0U : id;
-}
-
 static __always_inline void add_value(struct draft *draft, const struct call *call)
 {
     __u64 value = argument(draft, call->value), next = argument(draft, call->value + 1);

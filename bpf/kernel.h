@@ -47,7 +47,21 @@ typedef struct {
     __u32 val;
 } kuid_t;
 
+typedef struct {
+    __u32 val;
+} kgid_t;
+
+struct file_system_type {
+    const char *name;
+};
+
+struct fs_context {
+    struct file_system_type *fs_type;
+    const char *source;
+};
+
 struct super_block {
+    struct file_system_type *s_type;
     __u32 s_dev;
     unsigned long s_magic;
 };
@@ -58,6 +72,11 @@ struct inode {
     struct super_block *i_sb;
     void *i_private;
     atomic_t i_writecount;
+};
+
+struct proc_inode {
+    struct pid *pid;
+    struct inode vfs_inode;
 };
 
 struct qstr {
@@ -95,6 +114,7 @@ struct mount {
     struct mount *mnt_parent;
     struct dentry *mnt_mountpoint;
     struct vfsmount mnt;
+    const char *mnt_devname;
 };
 
 struct path {
@@ -151,7 +171,21 @@ struct net {
     struct ns_common ns;
 };
 
+struct xa_node {
+    unsigned char shift;
+    void *slots[64];
+};
+
+struct xarray {
+    void *xa_head;
+};
+
+struct idr {
+    struct xarray idr_rt;
+};
+
 struct pid_namespace {
+    struct idr idr;
     struct ns_common ns;
 };
 
@@ -167,6 +201,7 @@ struct nsproxy {
     struct uts_namespace *uts_ns;
     struct ipc_namespace *ipc_ns;
     struct mnt_namespace *mnt_ns;
+    struct pid_namespace *pid_ns_for_children;
     struct net *net_ns;
     struct cgroup_namespace *cgroup_ns;
 };
@@ -175,7 +210,16 @@ struct upid {
     struct pid_namespace *ns;
 };
 
+struct hlist_node {
+    struct hlist_node *next;
+};
+
+struct hlist_head {
+    struct hlist_node *first;
+};
+
 struct pid {
+    struct hlist_head tasks[4];
     unsigned int level;
     struct upid numbers[1];
 };
@@ -215,7 +259,18 @@ struct vm_area_struct {
     struct vm_userfaultfd_ctx vm_userfaultfd_ctx;
 };
 
+struct bpf_prog_aux {
+    char name[16];
+};
+
+struct bpf_prog {
+    enum bpf_prog_type type;
+    struct bpf_prog_aux *aux;
+};
+
 struct linux_binprm {
+    unsigned int secureexec : 1;
+    unsigned int per_clear;
     int argc;
     const char *filename;
     const char *interp;
@@ -249,10 +304,16 @@ typedef struct {
     __u64 val; /* Or two halves, in the same eight bytes. */
 } kernel_cap_t;
 
+struct group_info {
+    int ngroups;
+    kgid_t gid[0];
+};
+
 struct cred {
-    kuid_t uid;
-    kuid_t euid;
-    kernel_cap_t cap_permitted;
+    kuid_t uid, euid, suid, fsuid;
+    kgid_t gid, egid, sgid, fsgid;
+    kernel_cap_t cap_permitted, cap_effective, cap_inheritable, cap_ambient, cap_bset;
+    struct group_info *group_info;
     struct user_namespace *user_ns;
 };
 
@@ -285,6 +346,7 @@ struct task_struct {
     struct css_set *cgroups;
     struct nsproxy *nsproxy;
     struct pid *thread_pid;
+    struct hlist_node pid_links[4];
     struct seccomp seccomp;
     unsigned long atomic_flags;
     struct io_uring_task *io_uring;
@@ -348,4 +410,9 @@ struct __kernel_timespec {
 
 enum special_kfunc_type {
     KF_bpf_rdonly_cast
+};
+
+enum kernel_read_file_id {
+    READING_MODULE,
+    READING_KEXEC_IMAGE,
 };

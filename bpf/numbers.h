@@ -12,6 +12,62 @@
 #define NUMBERS(X)                                                                                 \
     X(execve, 59, 520, 11, 221, 11)                                                                \
     X(execveat, 322, 545, 358, 281, 387)                                                           \
+    X(setuid, 105, NO, NO, 146, NO)                                                                \
+    X(setuid, NO, NO, 213, NO, 213) /* setuid32 */                                                 \
+    X(setuid16, NO, NO, 23, NO, 23) /* setuid */                                                   \
+    X(setgid, 106, NO, NO, 144, NO)                                                                \
+    X(setgid, NO, NO, 214, NO, 214) /* setgid32 */                                                 \
+    X(setgid16, NO, NO, 46, NO, 46) /* setgid */                                                   \
+    X(setreuid, 113, NO, NO, 145, NO)                                                              \
+    X(setreuid, NO, NO, 203, NO, 203) /* setreuid32 */                                             \
+    X(setreuid16, NO, NO, 70, NO, 70) /* setreuid */                                               \
+    X(setregid, 114, NO, NO, 143, NO)                                                              \
+    X(setregid, NO, NO, 204, NO, 204) /* setregid32 */                                             \
+    X(setregid16, NO, NO, 71, NO, 71) /* setregid */                                               \
+    X(setresuid, 117, NO, NO, 147, NO)                                                             \
+    X(setresuid, NO, NO, 208, NO, 208)   /* setresuid32 */                                         \
+    X(setresuid16, NO, NO, 164, NO, 164) /* setresuid */                                           \
+    X(setresgid, 119, NO, NO, 149, NO)                                                             \
+    X(setresgid, NO, NO, 210, NO, 210)   /* setresgid32 */                                         \
+    X(setresgid16, NO, NO, 170, NO, 170) /* setresgid */                                           \
+    X(setfsuid, 122, NO, NO, 151, NO)                                                              \
+    X(setfsuid, NO, NO, 215, NO, 215)   /* setfsuid32 */                                           \
+    X(setfsuid16, NO, NO, 138, NO, 138) /* setfsuid */                                             \
+    X(setfsgid, 123, NO, NO, 152, NO)                                                              \
+    X(setfsgid, NO, NO, 216, NO, 216)   /* setfsgid32 */                                           \
+    X(setfsgid16, NO, NO, 139, NO, 139) /* setfsgid */                                             \
+    X(setgroups, 116, NO, 81, 159, 81)                                                             \
+    X(setgroups, NO, NO, 206, NO, 206) /* setgroups32 */                                           \
+    X(capset, 126, NO, 185, 91, 185)                                                               \
+    X(prctl, 157, NO, 172, 167, 172)                                                               \
+    X(ptrace, 101, 521, 26, 117, 26)                                                               \
+    X(process_vm_readv, 310, 539, 347, 270, 376)                                                   \
+    X(process_vm_writev, 311, 540, 348, 271, 377)                                                  \
+    X(pidfd_getfd, 438, NO, 438, 438, 438)                                                         \
+    X(pwrite64, 18, NO, 181, 68, 181)                                                              \
+    X(pwrite64, 296, 535, 334, 70, 362) /* pwritev */                                              \
+    X(unshare, 272, NO, 310, 97, 337)                                                              \
+    X(setns, 308, NO, 346, 268, 375)                                                               \
+    X(clone, 56, NO, 120, 220, 120)                                                                \
+    X(clone3, 435, NO, 435, 435, 435)                                                              \
+    X(mount, 165, NO, 21, 40, 21)                                                                  \
+    X(umount, NO, NO, 22, NO, NO)                                                                  \
+    X(umount2, 166, NO, 52, 39, 52)                                                                \
+    X(pivot_root, 155, NO, 217, 41, 218)                                                           \
+    X(chroot, 161, NO, 61, 51, 61)                                                                 \
+    X(open_tree, 428, NO, 428, 428, 428)                                                           \
+    X(open_tree, 467, NO, 467, 467, 467) /* open_tree_attr */                                      \
+    X(move_mount, 429, NO, 429, 429, 429)                                                          \
+    X(mount_setattr, 442, NO, 442, 442, 442)                                                       \
+    X(fsopen, 430, NO, 430, 430, 430)                                                              \
+    X(fsconfig, 431, NO, 431, 431, 431)                                                            \
+    X(fsmount, 432, NO, 432, 432, 432)                                                             \
+    X(bpf, 321, NO, 357, 280, 386)                                                                 \
+    X(init_module, 175, NO, 128, 105, 128)                                                         \
+    X(finit_module, 313, NO, 350, 273, 379)                                                        \
+    X(delete_module, 176, NO, 129, 106, 129)                                                       \
+    X(kexec_load, 246, 528, 283, 104, 347)                                                         \
+    X(kexec_file_load, 320, NO, NO, 294, 401)                                                      \
     X(open, 2, NO, 5, NO, 5)                                                                       \
     X(creat, 85, NO, 8, NO, 8)                                                                     \
     X(openat, 257, NO, 295, 56, 322)                                                               \

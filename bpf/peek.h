@@ -39,3 +39,21 @@ static __always_inline __u64 peek(const void *address, __u32 size)
         asm("if %0 <= %1 goto +1; %0 = %1" : "+r"(bounded_) : "i"(limit));                         \
         bounded_;                                                                                  \
     })
+
+/* All ones for a number that is not zero, and otherwise zero, with no branch. */
+static __always_inline __u32 ones_if(__u32 number)
+{
+    __u64 negated = -(__u64)number;
+
+    asm("" : "+r"(negated));
+    return negated >> 32;
+}
+
+/* A pointer that the verifier knows, as the plain number that a global function can take. */
+static __always_inline __u64 plain_address(const void *pointer)
+{
+    __u64 number = 0;
+
+    bpf_probe_read_kernel(&number, sizeof number, &pointer);
+    return number;
+}

@@ -15,25 +15,41 @@ static __always_inline struct pid_namespace *pid_namespace_of(struct task_struct
     return PEEK(innermost, ns);
 }
 
+struct namespaces {
+    __u32 of[CU_NAMESPACES];
+};
+
+/* Reads those of the task at `address`. A pid namespace that it joins is only its children's. */
+GLOBAL int read_namespaces(struct namespaces *out, __u64 address, bool for_children)
+{
+    struct task_struct *task = (void *)address;
+    struct nsproxy *proxy = PEEK(task, nsproxy);
+    struct pid_namespace *pids =
+        for_children ? PEEK(proxy, pid_ns_for_children) : pid_namespace_of(task);
+
+    if (!out)
+        return 0;
+    out->of[CU_NS_CGROUP] = PEEK(PEEK(proxy, cgroup_ns), ns.inum);
+    out->of[CU_NS_IPC] = PEEK(PEEK(proxy, ipc_ns), ns.inum);
+    out->of[CU_NS_MNT] = PEEK(PEEK(proxy, mnt_ns), ns.inum);
+    out->of[CU_NS_NET] = PEEK(PEEK(proxy, net_ns), ns.inum);
+    out->of[CU_NS_PID] = PEEK(pids, ns.inum);
+    out->of[CU_NS_USER] = PEEK(PEEK(PEEK(task, real_cred), user_ns), ns.inum);
+    out->of[CU_NS_UTS] = PEEK(PEEK(proxy, uts_ns), ns.inum);
+    return 0;
+}
+
 GLOBAL int add_posture(struct draft *draft)
 {
     struct cu_posture posture = {};
     struct task_struct *task;
     const struct cred *cred;
-    struct nsproxy *proxy;
 
     if (!draft)
         return 0;
     task = draft->task;
     cred = PEEK(task, real_cred);
-    proxy = PEEK(task, nsproxy);
-    posture.namespaces[CU_NS_CGROUP] = PEEK(PEEK(proxy, cgroup_ns), ns.inum);
-    posture.namespaces[CU_NS_IPC] = PEEK(PEEK(proxy, ipc_ns), ns.inum);
-    posture.namespaces[CU_NS_MNT] = PEEK(PEEK(proxy, mnt_ns), ns.inum);
-    posture.namespaces[CU_NS_NET] = PEEK(PEEK(proxy, net_ns), ns.inum);
-    posture.namespaces[CU_NS_PID] = PEEK(pid_namespace_of(task), ns.inum);
-    posture.namespaces[CU_NS_USER] = PEEK(PEEK(cred, user_ns), ns.inum);
-    posture.namespaces[CU_NS_UTS] = PEEK(PEEK(proxy, uts_ns), ns.inum);
+    read_namespaces((struct namespaces *)posture.namespaces, (__u64)task, false);
     posture.euid = PEEK(cred, euid.val);
     posture.capabilities = peek(&cred->cap_permitted, sizeof posture.capabilities);
     if (bpf_core_field_exists(task->seccomp.mode))

@@ -4,6 +4,7 @@
 
 #include "bpf/member.h"
 #include "bpf/posture.h"
+#include "bpf/standing.h"
 #include "bpf/version.h"
 #include "bpf/walk.h"
 
@@ -40,22 +41,28 @@ static __always_inline struct cu_tag *enter(struct task_struct *task, struct cgr
 {
     struct cu_tag *tag = admit(task, cgroup);
 
-    if (tag)
+    if (tag) {
+        settle(standing_of(task->group_leader), plain_address(task), true);
         crossed(task, tag);
+    }
     return tag;
 }
 
-static __always_inline void process_moved(struct task_struct *task, struct cgroup *cgroup)
+static __always_inline void process_moved(struct task_struct *task, struct cgroup *cgroup,
+                                          bool whole)
 {
     struct cu_tag *tag = thread_tag(task);
 
     if (!tag)
         enter(task, cgroup);
-    else if (crosses(tag, cgroup))
+    /* A thread's flag is stale if its whole process has come back since the thread left. */
+    else if (crosses(tag, cgroup) ||
+             (!whole && task != task->group_leader && tag->flags & TAG_OUTSIDE))
         crossed(task, tag);
 }
 
-static __always_inline void task_born(struct task_struct *parent, struct task_struct *child)
+static __always_inline void task_born(struct task_struct *parent, struct task_struct *child,
+                                      __u32 flags)
 {
     bool thread = child->tgid == parent->tgid;
     struct cu_tag *model = process_tag(parent), *tag;
@@ -71,14 +78,21 @@ static __always_inline void task_born(struct task_struct *parent, struct task_st
     }
 
     tag = put_tag(child, model);
-    if (thread)
+    flags &= NEW_NAMESPACES;
+    if (thread && !flags)
         return;
     draft = draft_about(child, model, true);
-    if (draft) {
+    if (!thread)
+        settle_child(parent, child);
+    if (draft && !thread) {
         begin(draft, CU_EVENT_FORK, 0);
         submit(draft);
     }
-    if (tag && crosses(tag, cgroup_of(child)))
+    if (draft && flags) {
+        begin_deed(draft, CU_EVENT_NAMESPACE, CU_DEED_CLONE, 0);
+        tell_namespaces(draft, flags);
+    }
+    if (tag && !thread && crosses(tag, cgroup_of(child)))
         tell_crossing(draft, tag->flags);
 }
 
@@ -171,6 +185,7 @@ static __always_inline void process_execed(struct task_struct *task, struct linu
     add_versions(draft, program);
     add_new_strings(draft, PEEK(program, argc));
     submit(draft);
+    tell_privileged_exec(draft, program);
 }
 
 static __always_inline void task_exited(struct task_struct *task)

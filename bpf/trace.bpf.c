@@ -3,6 +3,7 @@
 #include "bpf/common.h"
 #include "bpf/file_calls.h"
 #include "bpf/hazard.h"
+#include "bpf/mount_calls.h"
 #include "bpf/net_calls.h"
 #include "bpf/numbers.h"
 
@@ -28,6 +29,9 @@ GLOBAL int on_return(struct draft *draft, __u64 name)
         draft->call.result = -EINTR;
     }
 
+    if (name == CALL_write || name == CALL_pwrite64)
+        on_write(draft, &call);
+
     switch (call.type) {
     case CU_EVENT_OPEN:
         return on_open(draft, &call);
@@ -42,6 +46,18 @@ GLOBAL int on_return(struct draft *draft, __u64 name)
         return on_accept(draft, &call);
     case CU_EVENT_EXEC:
         return error ? on_failed_exec(draft, &call) : 0;
+    case CU_EVENT_SETUID:
+        return on_setuid(draft, &call);
+    case CU_EVENT_PTRACE:
+        return name == CALL_pwrite64 ? 0 : on_ptrace(draft, &call);
+    case CU_EVENT_NAMESPACE:
+        return on_namespace(draft, &call);
+    case CU_EVENT_MOUNT:
+        return on_any_mount(draft, &call);
+    case CU_EVENT_BPF:
+        return on_bpf(draft, &call);
+    case CU_EVENT_MODULE:
+        return on_module(draft, &call);
     default:
         return on_file_change(draft, &call);
     }

@@ -1,6 +1,7 @@
 #include "collector/action.h"
 
 #include "base/path.h"
+#include "collector/escape.h"
 #include "schema/address.h"
 #include "schema/outcome.h"
 
@@ -50,6 +51,11 @@ static void describe(struct cu_judge *judge, const struct cu_record *record,
         action->triggers = tries_to_reach(record) ? CU_ON_CONNECT : 0;
         if (cu_address_is_unix(record))
             action->paths[0] = path_in(record, CU_F_ADDRESS, &judge->tidy[0]);
+        return;
+    }
+    if (cu_is_about_privilege(record)) {
+        action->triggers = cu_escape_triggers(record);
+        action->paths[0] = path_in(record, CU_F_PATH, &judge->tidy[0]);
         return;
     }
     /* Programs look for files that are not there, and make directories that are, all the time. */

@@ -172,7 +172,7 @@ static void decode_exchange(struct cu_decoding *decoding)
     cu_set_flag(decoding->record, CU_F_EXCHANGE);
 }
 
-static void set_verbatim(struct cu_decoding *decoding, enum cu_field field, enum cu_role role)
+void cu_decode_verbatim(struct cu_decoding *decoding, enum cu_field field, enum cu_role role)
 {
     const struct cu_event_part *part = &decoding->parts[role];
 
@@ -185,7 +185,7 @@ static void set_verbatim(struct cu_decoding *decoding, enum cu_field field, enum
 static void decode_symlink(struct cu_decoding *decoding)
 {
     cu_decode_subject(decoding);
-    set_verbatim(decoding, CU_F_TO, CU_PART_TO_TEXT);
+    cu_decode_verbatim(decoding, CU_F_TO, CU_PART_TO_TEXT);
 }
 
 static void decode_chown(struct cu_decoding *decoding)
@@ -209,7 +209,7 @@ static void decode_truncate(struct cu_decoding *decoding)
 static void decode_setxattr(struct cu_decoding *decoding)
 {
     cu_decode_subject(decoding);
-    set_verbatim(decoding, CU_F_NAME, CU_PART_ATTRIBUTE);
+    cu_decode_verbatim(decoding, CU_F_NAME, CU_PART_ATTRIBUTE);
 }
 
 static void decode_removexattr(struct cu_decoding *decoding)
@@ -238,7 +238,7 @@ static void decode_send(struct cu_decoding *decoding)
 
 static void decode_claim(struct cu_decoding *decoding)
 {
-    set_verbatim(decoding, CU_F_CGROUP, CU_PART_TEXT);
+    cu_decode_verbatim(decoding, CU_F_CGROUP, CU_PART_TEXT);
 }
 
 static const struct {
@@ -250,6 +250,12 @@ static const struct {
     [CU_EVENT_FORK] = {CU_PROCESS_FORK, NULL},
     [CU_EVENT_EXEC] = {CU_PROCESS_EXEC, decode_exec},
     [CU_EVENT_EXIT] = {CU_PROCESS_EXIT, decode_exit},
+    [CU_EVENT_SETUID] = {CU_PROCESS_SETUID, cu_decode_setuid},
+    [CU_EVENT_PTRACE] = {CU_PROCESS_PTRACE, cu_decode_ptrace},
+    [CU_EVENT_NAMESPACE] = {CU_PROCESS_NAMESPACE, cu_decode_namespace},
+    [CU_EVENT_MOUNT] = {CU_PROCESS_MOUNT, cu_decode_mount},
+    [CU_EVENT_BPF] = {CU_PROCESS_BPF, cu_decode_bpf},
+    [CU_EVENT_MODULE] = {CU_PROCESS_MODULE, cu_decode_module},
     [CU_EVENT_OPEN] = {CU_FILE_OPEN, decode_open},
     [CU_EVENT_CREATE] = {CU_FILE_CREATE, decode_create},
     [CU_EVENT_MKNOD] = {CU_FILE_CREATE, decode_mknod},
@@ -337,6 +343,8 @@ int cu_decode(struct cu_decoder *decoder, struct cu_bytes event, struct cu_origi
 
     *origin = origin_of(head, event);
     origin->ran = decoder->ran;
+    origin->target = decoding.parts[CU_PART_TARGET].bytes;
+    origin->reached = decoding.parts[CU_PART_REACHED].bytes;
     origin->posture = decoding.parts[CU_PART_POSTURE].bytes;
     cu_set_number(record, CU_F_TYPE, events[head->type].type);
     if (head->error)

@@ -27,6 +27,8 @@ struct cu_origin {
     struct cu_bytes posture;       /* A struct cu_posture, for an `enter` or an exec; or empty. */
     struct cu_bytes comm;          /* The name of the process's first thread. */
     const struct cu_ran_file *ran; /* For an exec: its executable, and then its script. */
+    struct cu_bytes target;        /* A struct cu_target, or empty. */
+    struct cu_bytes reached;       /* As in CU_PART_REACHED, or empty. */
 };
 
 /* Holds the text that a decoded record borrows. All zeros is ready for use. */

@@ -35,6 +35,16 @@ static inline struct cu_buf *cu_decoding_text(struct cu_decoding *decoding)
 uint64_t cu_decode_path(struct cu_decoding *decoding, enum cu_field field,
                         const struct cu_event_part *walk, const struct cu_event_part *text);
 
+/* Sets `field` to the exact bytes of a text, if the event has them. */
+void cu_decode_verbatim(struct cu_decoding *decoding, enum cu_field field, enum cu_role role);
+
+void cu_decode_setuid(struct cu_decoding *decoding);
+void cu_decode_ptrace(struct cu_decoding *decoding);
+void cu_decode_namespace(struct cu_decoding *decoding);
+void cu_decode_mount(struct cu_decoding *decoding);
+void cu_decode_bpf(struct cu_decoding *decoding);
+void cu_decode_module(struct cu_decoding *decoding);
+
 /* Sets PATH from the FILE and TEXT parts, with all that is known of the file. */
 void cu_decode_subject(struct cu_decoding *decoding);
 

@@ -8,7 +8,10 @@ static int add_finding(struct cu_collector *c, const struct cu_rule *rule,
     struct cu_record finding = *cause;
 
     CU_KEEP_FIELDS(&finding, CU_F_TIME, CU_F_SANDBOX, CU_F_PID, CU_F_PATH, CU_F_TO, CU_F_ACCESS,
-                   CU_F_PROTOCOL, CU_F_ADDRESS, CU_F_PORT, CU_F_UNRESOLVED, CU_F_UNCERTAIN);
+                   CU_F_PROTOCOL, CU_F_ADDRESS, CU_F_PORT, CU_F_UNRESOLVED, CU_F_UNCERTAIN,
+                   CU_F_CALL, CU_F_TARGET_PID, CU_F_RESOURCE);
+    if (cu_is_about_privilege(cause) && cu_has(cause, CU_F_NAME))
+        cu_set_bytes(&finding, CU_F_NAME, cu_get_bytes(cause, CU_F_NAME));
     cu_set_number(&finding, CU_F_TYPE, CU_FINDING);
     if (cu_has_failed(cause))
         cu_set_flag(&finding, CU_F_FAILED);

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "collector/escape.h"
 #include "collector/extension.h"
 #include "collector/findings.h"
 #include "collector/journal.h"
@@ -93,6 +94,8 @@ static int append_event(struct cu_collector *c, struct cu_tracked *sandbox,
     struct cu_live_sandbox *live = cu_live_of(c, sandbox);
     struct cu_actor actor = add_process(live, origin, record);
 
+    if (origin->target.size || origin->reached.size)
+        cu_escape_mark(live, c->sensor->host_namespaces, origin, record);
     if (actor.process && cu_map_size(&sandbox->calls.open) && cu_runs_command(record))
         CU_TRY(join_call(c, sandbox, live, actor.process, record));
     cu_digests_note(c, sandbox, origin, actor.chain->id, record);

@@ -108,7 +108,13 @@ static void put_subject(struct cu_buf *out, struct cu_record *rest)
 {
     CU_AUTO_BUF struct cu_buf address = {0};
 
+    if (cu_has(rest, CU_F_CALL) && cu_equal(cu_get_bytes(rest, CU_F_CALL), cu_op_of(rest)))
+        cu_unset(rest, CU_F_CALL);
+    put_bare(out, rest, CU_F_CALL, " ");
     put_bare(out, rest, CU_F_PATH, " ");
+    if (cu_has(rest, CU_F_TARGET_PID))
+        cu_buf_printf(out, " pid %" PRIu64, cu_get_number(rest, CU_F_TARGET_PID));
+    cu_unset(rest, CU_F_TARGET_PID);
     put_bare(out, rest, CU_F_TO, CU_ARROW);
     put_bare(out, rest, CU_F_ACCESS, " ");
     put_bare(out, rest, CU_F_PROTOCOL, " ");
@@ -172,11 +178,12 @@ static bool is_worth_reading(const struct cu_record *record, enum cu_field field
     if (field == CU_F_ARGC || field == CU_F_ARGV_SIZE)
         return cu_has(record, CU_F_TRUNCATED);
     if (field >= CU_F_HOST_NAMESPACES && field <= CU_F_NO_NEW_PRIVS)
-        return cu_type_of(record) == CU_SANDBOX_ENTER;
+        return cu_type_of(record) == CU_SANDBOX_ENTER ||
+               (field == CU_F_HOST_NAMESPACES && cu_type_of(record) == CU_PROCESS_NAMESPACE);
     if (cu_fields[field].shape == CU_SHAPE_HEX && cu_type_is(cu_type_of(record), "report"))
         return false;
-    return field != CU_F_CLAIMS && field != CU_F_DEVICE && field != CU_F_INODE &&
-           field != CU_F_ERROR && field != CU_F_PENDING;
+    return field != CU_F_EGID && field != CU_F_CLAIMS && field != CU_F_DEVICE &&
+           field != CU_F_INODE && field != CU_F_ERROR && field != CU_F_PENDING;
 }
 
 static enum cu_colour colour_of(uint64_t type)

@@ -101,7 +101,7 @@ static void note_attempt(struct cu_ranking *ranking, const struct cu_record *rec
     struct cu_record fields = *record;
 
     CU_KEEP_FIELDS(&fields, CU_F_TYPE, CU_F_PATH, CU_F_TO, CU_F_ACCESS, CU_F_PROTOCOL, CU_F_ADDRESS,
-                   CU_F_PORT, CU_F_ERROR, CU_F_PENDING);
+                   CU_F_PORT, CU_F_ERROR, CU_F_PENDING, CU_F_CALL, CU_F_TARGET_PID);
     cu_ranking_add(ranking, &fields, !cu_has_failed(record));
 }
 
@@ -112,7 +112,7 @@ static void note_finding(struct cu_ranking *findings, const struct cu_event *eve
     int severity = cu_severity_rank(cu_get_bytes(&fields, CU_F_SEVERITY));
 
     CU_KEEP_FIELDS(&fields, CU_F_TYPE, CU_F_RULE, CU_F_SEVERITY, CU_F_PATH, CU_F_TO, CU_F_PROTOCOL,
-                   CU_F_ADDRESS, CU_F_PORT, CU_F_FAILED);
+                   CU_F_ADDRESS, CU_F_PORT, CU_F_FAILED, CU_F_CALL, CU_F_TARGET_PID);
     while (hops.size && cu_record_decode(&hops, &hop) == 0) {
         cu_set_bytes(&fields, CU_F_HOP_TYPE, cu_get_bytes(&hop, CU_F_HOP_TYPE));
         cu_set_bytes(&fields, CU_F_HOP_ID, cu_get_bytes(&hop, CU_F_HOP_ID));

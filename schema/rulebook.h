@@ -14,6 +14,13 @@ enum cu_trigger {
     CU_ON_LEAVE = 1 << 6,
     CU_ON_FILELESS = 1 << 7,
     CU_ON_UNSEEN = 1 << 8,
+    CU_ON_GAIN = 1 << 9,
+    CU_ON_OUTSIDE_PROCESS = 1 << 10,
+    CU_ON_HOST_NAMESPACE = 1 << 11,
+    CU_ON_HOST_MOUNT = 1 << 12,
+    CU_ON_DEVICE_MOUNT = 1 << 13,
+    CU_ON_BPF = 1 << 14,
+    CU_ON_KERNEL_CODE = 1 << 15,
 };
 
 struct cu_rule {

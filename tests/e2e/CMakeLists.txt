@@ -11,6 +11,8 @@ add_executable(hatch programs/hatch.c)
 find_package(Threads REQUIRED)
 add_executable(threads programs/threads.c)
 target_link_libraries(threads PRIVATE Threads::Threads -static)
+add_executable(debugger programs/debugger.c)
+target_link_libraries(debugger PRIVATE -static)
 
 # `calls` knows every system call that the C library names for its ABI.
 function(add_calls name)

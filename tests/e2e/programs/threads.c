@@ -105,6 +105,23 @@ static void race(void)
     }
 }
 
+static void *idle(void *unused)
+{
+    (void)unused;
+    for (;;)
+        pause();
+    return NULL;
+}
+
+/* The C library repeats the call in each thread. */
+static void drop(void)
+{
+    for (int i = 0; i < THREADS; i++)
+        start(idle);
+    if (setuid(1234) < 0)
+        err(2, "setuid");
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -112,6 +129,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } modes[] = {{"exit-together", exit_together},
                  {"leader-first", leader_first},
+                 {"drop", drop},
                  {"exec", exec_in_thread},
                  {"race", race}};
 
@@ -122,5 +140,5 @@ int main(int argc, char **argv)
             return 0;
         }
     }
-    errx(2, "usage: threads exit-together|leader-first|exec|race");
+    errx(2, "usage: threads exit-together|leader-first|drop|exec|race");
 }

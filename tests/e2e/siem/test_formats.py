@@ -108,7 +108,7 @@ def test_keys_are_fixed_and_each_has_one_type(kinds):
     assert long["process"]["cmd_line"].split() == ["x"] * 70000
     assert key_paths(long) - key_paths(plain) <= {(".status_id", int), (".unmapped.pending", bool)}
     paths = key_paths(kinds.events(*FULL) + kinds.events(*FULL, "--limit", SMALLEST_LIMIT))
-    assert len(dict(paths)) == len(paths) < 300
+    assert len(dict(paths)) == len(paths) < 400
 
 
 def test_odd_bytes_and_huge_numbers_stay_exact(kinds):
