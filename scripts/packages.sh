@@ -16,7 +16,7 @@ command -v java >/dev/null || kafka_packages+=('openjdk-17-jre-headless|default-
 command -v mvn >/dev/null || kafka_packages+=(maven)
 
 test_packages=(
-    "${demo_packages[@]}" check e2fsprogs logrotate make mount openssl strace unzip zip
+    "${demo_packages[@]}" check e2fsprogs gdb logrotate make mount openssl strace unzip zip
     python3 python3-pytest python3-cbor2 python3-jwcrypto python3-nacl python3-zstandard
     libcbor-dev python3-cryptography python3-venv openssh-client golang-golang-x-mod-dev "${kafka_packages[@]}"
 )

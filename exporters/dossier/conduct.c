@@ -55,6 +55,17 @@ static struct cu_bytes address_of(const struct cu_record *record, struct cu_buf 
     return cu_buf_view(out);
 }
 
+static struct cu_bytes target_of(const struct cu_record *record, struct cu_buf *out)
+{
+    if (cu_has(record, CU_F_ADDRESS))
+        return address_of(record, out);
+    if (!cu_has(record, CU_F_TARGET_PID))
+        return cu_get_bytes(record, cu_has(record, CU_F_PATH) ? CU_F_PATH : CU_F_NAME);
+    cu_buf_set(out, cu_str("pid "));
+    cu_buf_decimal(out, cu_get_number(record, CU_F_TARGET_PID));
+    return cu_buf_view(out);
+}
+
 static void note_finding(struct cu_conduct *conduct, const struct cu_event *event,
                          struct cu_bytes by)
 {
@@ -67,9 +78,7 @@ static void note_finding(struct cu_conduct *conduct, const struct cu_event *even
         rank++;
     CU_CENSUS_ADD(&conduct->rules, event, rule, cu_str(severities[rank]));
     CU_CENSUS_ADD(&conduct->findings[rank], event, rule, cu_get_bytes(record, CU_F_REASON),
-                  cu_has(record, CU_F_ADDRESS) ? address_of(record, &conduct->texts[0])
-                                               : cu_get_bytes(record, CU_F_PATH),
-                  cu_get_bytes(record, CU_F_TO), by,
+                  target_of(record, &conduct->texts[0]), cu_get_bytes(record, CU_F_TO), by,
                   cu_str(cu_has(record, CU_F_FAILED) ? "failed" : "done"));
 }
 

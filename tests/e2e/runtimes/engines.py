@@ -66,6 +66,8 @@ def ended(store):
     assert len({record["sandbox"]["id"] for record in records}) == 1
     assert (records[0]["op"], records[-1]["op"]) == ("start", "end")
     assert not where(records, kind="gap")
+    # Whatever a runtime does to start a container is ordinary.
+    assert not [r for r in where(records, kind="finding") if "call" in r]
     assert store.verify()["complete_sandboxes"] == 1
     return records
 

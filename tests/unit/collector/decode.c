@@ -350,3 +350,42 @@ TEST(garbage_is_refused_or_makes_a_sound_record)
     ck_assert(accepted > 5000 && refused > 5000);
     cu_decoder_free(&decoder);
 }
+
+static bool exec_gains(struct cu_change change)
+{
+    begin(SETUID, .detail.deed.is = CU_DEED_EXEC);
+    add(CU_PART_CHANGE, 0, cu_span(&change, sizeof change));
+    assert_ok(decode());
+    return cu_has(&record, CU_F_GAINED);
+}
+
+TEST(an_exec_gains_only_what_the_process_could_not_have_taken)
+{
+    const struct cu_credentials user = {.uids = {5, 5, 5, 5}}, other = {.uids = {5, 6, 6, 6}};
+    struct cu_credentials grouped = user, capable = user, saved = user, may_setuid = user;
+
+    grouped.gids[CU_ID_EFFECTIVE] = 9;
+    capable.capabilities[CU_CAPS_PERMITTED] = 1;
+    saved.uids[CU_ID_SAVED] = 6;
+    may_setuid.capabilities[CU_CAPS_PERMITTED] = 1 << 7;
+    ck_assert(exec_gains((struct cu_change){user, other, .secure = 1}));
+    ck_assert(exec_gains((struct cu_change){user, capable, .secure = 1}));
+    ck_assert(!exec_gains((struct cu_change){user, capable, .secure = 0}));
+    ck_assert(!exec_gains((struct cu_change){user, grouped, .secure = 1}));
+    ck_assert(!exec_gains((struct cu_change){saved, other, .secure = 1}));
+    ck_assert(!exec_gains((struct cu_change){may_setuid, other, .secure = 1}));
+}
+
+TEST(events_of_privilege_with_short_parts_lose_only_those)
+{
+    for (uint8_t type = CU_EVENT_SETUID; type <= CU_EVENT_MODULE; type++) {
+        begin_with((struct cu_event_head){.type = type, .detail.deed.is = CU_DEED_COUNT});
+        for (enum cu_role role = CU_PART_CHANGE; role <= CU_PART_PROGRAM; role++)
+            add(role, 0, BYTES("abc"));
+        assert_ok(decode());
+        assert_lacks(CALL);
+        assert_lacks(TARGET_PID);
+        assert_lacks(SETTINGS);
+        assert_lacks(NAME);
+    }
+}
