@@ -36,22 +36,12 @@ void cu_json_close(struct cu_buf *out, char bracket)
     cu_buf_putc(out, bracket);
 }
 
-static size_t plain_run(struct cu_bytes text)
-{
-    size_t size = 0;
-
-    while (size < text.size && text.data[size] >= ' ' && text.data[size] <= '~' &&
-           text.data[size] != '"' && text.data[size] != '\\')
-        size++;
-    return size;
-}
-
 bool cu_json_string(struct cu_buf *out, const char *key, struct cu_bytes text)
 {
     bool exact = true;
 
     begin(out, key, "\"");
-    for (struct cu_bytes run; cu_take_span(&text, plain_run(text), &run);) {
+    for (struct cu_bytes run; cu_take_span(&text, cu_text_plain_run(text, '"'), &run);) {
         const uint8_t *start = text.data;
         int32_t character;
 

@@ -13,6 +13,17 @@ bool cu_char_is_control(int32_t character);
 /* True for UTF-8 without control characters. */
 bool cu_text_is_plain(struct cu_bytes text);
 
+/* How many bytes at the start are printable ASCII, and neither a backslash nor `special`. */
+static inline size_t cu_text_plain_run(struct cu_bytes text, char special)
+{
+    size_t size = 0;
+
+    while (size < text.size && text.data[size] >= ' ' && text.data[size] <= '~' &&
+           text.data[size] != (uint8_t)special && text.data[size] != '\\')
+        size++;
+    return size;
+}
+
 /* Appends `text` with control characters and stray bytes spelled \n, \x1b or \u202e. */
 void cu_text_escape(struct cu_buf *out, struct cu_bytes text);
 

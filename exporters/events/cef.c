@@ -28,20 +28,10 @@ static void put_own_key(struct cu_buf *out, const char *stem, const char *name)
     cu_buf_putc(out, '=');
 }
 
-static size_t plain_run(struct cu_bytes text)
-{
-    size_t size = 0;
-
-    while (size < text.size && text.data[size] >= ' ' && text.data[size] <= '~' &&
-           text.data[size] != '=' && text.data[size] != '\\')
-        size++;
-    return size;
-}
-
 /* CEF can escape no control character but line ends, so the others are spelled out as text. */
 static void put_escaped(struct cu_buf *out, struct cu_bytes text)
 {
-    for (struct cu_bytes run; cu_take_span(&text, plain_run(text), &run);) {
+    for (struct cu_bytes run; cu_take_span(&text, cu_text_plain_run(text, '='), &run);) {
         const uint8_t *start = text.data;
         int32_t character;
 
