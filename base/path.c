@@ -25,5 +25,6 @@ void cu_path_tidy(struct cu_bytes path, struct cu_buf *out)
 bool cu_path_within(struct cu_bytes path, struct cu_bytes directory)
 {
     return directory.size && cu_starts_with(path, directory) &&
-           (directory.size == 1 || path.size == directory.size || path.data[directory.size] == '/');
+           (directory.data[directory.size - 1] == '/' || path.size == directory.size ||
+            path.data[directory.size] == '/');
 }

@@ -94,38 +94,19 @@ static int keep_types(struct cu_filter *filter, const char *words, bool op, bool
     return 0;
 }
 
-/* By the letters alone: the path is a sandbox's, and may mean something else here. */
-static void descend(struct cu_buf *path, struct cu_bytes steps)
-{
-    struct cu_bytes step;
-
-    while (cu_take_until(&steps, '/', &step)) {
-        if (cu_equal(step, cu_str(".."))) {
-            while (path->size && path->data[--path->size] != '/')
-                continue;
-        } else if (step.size && !cu_equal(step, cu_str("."))) {
-            cu_buf_putc(path, '/');
-            cu_buf_put(path, step);
-        }
-    }
-}
-
 /* A word with wildcards may also be a file's very name, so it is tried both ways. */
 static int keep_path(struct cu_filter *filter, const char *word, const char *cwd)
 {
-    CU_AUTO_BUF struct cu_buf glob = {0};
+    CU_AUTO_BUF struct cu_buf whole = {0}, glob = {0};
     bool rooted = word[0] == '/' || word[0] == '@', wild = strpbrk(word, "*?[");
 
     if (!word[0] || (!rooted && !wild && !cwd))
         return cu_fail(-EINVAL, "--path takes an absolute path or a glob; not '%s'", word);
-    if (!rooted && cwd)
-        descend(&filter->path, cu_str(cwd));
-    if (word[0] == '@')
-        cu_buf_puts(&filter->path, word);
-    else
-        descend(&filter->path, cu_str(word));
-    if (!filter->path.size)
-        cu_buf_putc(&filter->path, '/');
+    if (!rooted)
+        cu_buf_printf(&whole, "%s/", cwd ? cwd : "");
+    cu_buf_puts(&whole, word);
+    /* By the letters alone: the path is a sandbox's, and may mean something else here. */
+    cu_path_tidy(cu_buf_view(&whole), &filter->path);
     if (!wild)
         return 0;
     if (rooted || !strncmp(word, "./", 2) || !strncmp(word, "../", 3))
@@ -253,11 +234,9 @@ static bool has_text(const struct cu_event *event, enum cu_field field, const ch
 
 static bool path_fits(const struct cu_filter *filter, struct cu_bytes path)
 {
-    struct cu_bytes top = cu_buf_view(&filter->path);
     CU_AUTO_BUF struct cu_buf text = {0};
 
-    if (cu_starts_with(path, top) &&
-        (path.size == top.size || top.data[top.size - 1] == '/' || path.data[top.size] == '/'))
+    if (cu_path_within(path, cu_buf_view(&filter->path)))
         return true;
     if (!filter->glob || !path.size)
         return false;
