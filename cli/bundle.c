@@ -13,8 +13,6 @@
 #include "exporters/bundle/bag.h"
 #include "query/moment.h"
 
-static const char *const verdicts[] = {"intact", "tampered", "unchecked", "end_unproven"};
-
 static const struct {
     const char *name, *words;
 } states[] = {
@@ -123,8 +121,9 @@ static void put_json(struct cu_buf *out, const struct cu_bundle_check *check, bo
     const struct cu_verification *result = &check->whole;
 
     cu_json_open(out, NULL, '{');
-    cu_json_text(out, "verdict", cu_str(unwitnessed ? "unwitnessed" : verdicts[result->verdict]));
-    cu_json_text(out, "log_verdict", cu_str(verdicts[check->log_verdict]));
+    cu_json_text(out, "verdict",
+                 cu_str(unwitnessed ? "unwitnessed" : cu_verdict_words[result->verdict]));
+    cu_json_text(out, "log_verdict", cu_str(cu_verdict_words[check->log_verdict]));
     if (result->reason[0])
         cu_json_text(out, "reason", cu_str(result->reason));
     if (result->file[0])

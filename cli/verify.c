@@ -88,7 +88,6 @@ static void put_sandboxes_json(struct cu_buf *out, const struct survey *survey)
 static void put_json(struct cu_buf *out, const struct cu_verification *result, bool feed_differs,
                      const struct survey *survey, const struct cu_verify_options *options)
 {
-    static const char *const names[] = {"intact", "tampered", "unchecked", "end_unproven"};
     const struct cu_verifier *verifier = &result->verifier;
     const struct cu_tally *tally = &verifier->tally;
     const struct gaps *gaps = &survey->gaps;
@@ -98,7 +97,7 @@ static void put_json(struct cu_buf *out, const struct cu_verification *result, b
     cu_json_text(out, "verdict",
                  cu_str(feed_differs          ? "feed_differs"
                         : survey->unwitnessed ? "unwitnessed"
-                                              : names[result->verdict]));
+                                              : cu_verdict_words[result->verdict]));
     if (result->reason[0])
         cu_json_text(out, "reason", cu_str(result->reason));
     if (result->file[0])

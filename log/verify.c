@@ -11,6 +11,8 @@
 
 #define BAD(...) cu_fail(-EBADMSG, __VA_ARGS__)
 
+const char *const cu_verdict_words[] = {"intact", "tampered", "unchecked", "end_unproven"};
+
 enum {
     OWN_CHECKPOINT,
     GIVEN_CHECKPOINT,

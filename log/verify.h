@@ -11,6 +11,9 @@ enum cu_verdict {
     CU_END_UNPROVEN = 3,
 };
 
+/* As `verify --json` gives them. */
+extern const char *const cu_verdict_words[CU_END_UNPROVEN + 1];
+
 struct cu_verify_options {
     const char *key_file;           /* NULL: the store's own. */
     const char *checkpoint_file;    /* One kept elsewhere, or NULL. */
