@@ -85,6 +85,14 @@ bool cu_text_is(struct cu_bytes text, const char *word)
            (!text.size || !strncasecmp((const char *)text.data, word, text.size));
 }
 
+int cu_text_choose(struct cu_bytes text, const char *const *words)
+{
+    for (int i = 0; words[i]; i++)
+        if (cu_text_is(text, words[i]))
+            return i;
+    return -1;
+}
+
 bool cu_text_number(struct cu_bytes text, uint64_t *out)
 {
     uint64_t value = 0;

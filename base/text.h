@@ -32,6 +32,9 @@ struct cu_bytes cu_text_trim(struct cu_bytes text);
 /* Compares with ASCII letter case ignored. */
 bool cu_text_is(struct cu_bytes text, const char *word);
 
+/* Its place among `words`, which end with NULL, by the same comparison; or -1. */
+int cu_text_choose(struct cu_bytes text, const char *const *words);
+
 /* Reads a whole decimal number; false on anything else, overflow included. */
 bool cu_text_number(struct cu_bytes text, uint64_t *out);
 

@@ -49,27 +49,20 @@ static void job_end(struct job *job)
     cu_fd_drop(&job->cursor_lock);
 }
 
-/* Gives the place of the option's value among `words`; 0 if it was not given. */
-static int choose(const char *value, const char *const *words, const char *complaint)
-{
-    for (int i = 0; value && words[i]; i++)
-        if (cu_text_is(cu_str(value), words[i]))
-            return i;
-    return value ? cu_fail(-EINVAL, "%s, not '%s'", complaint, value) : 0;
-}
-
 static int read_options(const struct cu_call *call, struct job *job)
 {
-    static const char *const formats[] = {"ocsf", "cef", "native", NULL};
-    static const char *const profiles[] = {"summary", "full", NULL};
     const char *limit = cu_option(call, 'l');
-    int format, profile;
+    const char *format_word = cu_option(call, 'F'), *profile_word = cu_option(call, 'P');
+    int format = format_word ? cu_text_choose(cu_str(format_word), cu_format_words) : 0;
+    int profile = profile_word ? cu_text_choose(cu_str(profile_word), cu_profile_words) : 0;
     uint64_t bytes = 0;
 
     CU_TRY(cu_refuse_repeats(call, options, CU_FILTER_LISTS "e"));
-    CU_TRY(format = choose(cu_option(call, 'F'), formats, "--format takes ocsf, cef or native"));
-    CU_TRY(profile = choose(cu_option(call, 'P'), profiles, "--profile takes summary or full"));
-    if (format == CU_FORMAT_NATIVE && cu_option(call, 'P') && profile != CU_PROFILE_FULL)
+    if (format < 0)
+        return cu_fail(-EINVAL, "--format takes " CU_FORMAT_CHOICE ", not '%s'", format_word);
+    if (profile < 0)
+        return cu_fail(-EINVAL, "--profile takes " CU_PROFILE_CHOICE ", not '%s'", profile_word);
+    if (format == CU_FORMAT_NATIVE && profile_word && profile != CU_PROFILE_FULL)
         return cu_fail(-EINVAL, "the native format is the whole log, so it has no summary");
     if (limit && (!cu_units_read(cu_size_units, limit, &bytes) || !bytes))
         return cu_fail(-EINVAL, "--limit takes a number of bytes, such as 8192 or 8K, not '%s'",

@@ -15,9 +15,10 @@
 
 static int choose(const struct cu_clause *clause, const char *const *words, const char *all)
 {
-    for (int i = 0; words[i]; i++)
-        if (cu_text_is(cu_str(clause->value), words[i]))
-            return i;
+    int place = cu_text_choose(cu_str(clause->value), words);
+
+    if (place >= 0)
+        return place;
     return cu_fail(-EINVAL, "%s must be %s, not '%.40s'", clause->key, all, clause->value);
 }
 
@@ -30,11 +31,10 @@ static int apply(const struct cu_clause *clause, struct cu_service *service,
     int r;
 
     if (!strcmp(clause->key, "format")) {
-        CU_TRY(r = choose(clause, (const char *[]){"ocsf", "cef", "native", NULL},
-                          "ocsf, cef or native"));
+        CU_TRY(r = choose(clause, cu_format_words, CU_FORMAT_CHOICE));
         export->format = (enum cu_format)r;
     } else if (!strcmp(clause->key, "profile")) {
-        CU_TRY(r = choose(clause, (const char *[]){"summary", "full", NULL}, "summary or full"));
+        CU_TRY(r = choose(clause, cu_profile_words, CU_PROFILE_CHOICE));
         export->profile = (enum cu_profile)r;
     } else if (!strcmp(clause->key, "from")) {
         CU_TRY(cu_place_parse(clause->value, &place));

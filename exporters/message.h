@@ -14,6 +14,12 @@ enum cu_profile {
     CU_PROFILE_FULL,
 };
 
+/* Each ends with NULL, for cu_text_choose(). */
+extern const char *const cu_format_words[], *const cu_profile_words[];
+
+#define CU_FORMAT_CHOICE "ocsf, cef or native"
+#define CU_PROFILE_CHOICE "summary or full"
+
 /* A place in a feed, which a cursor stores. All zeros is its start. */
 struct cu_mark {
     uint64_t segment; /* The first that is still needed. */

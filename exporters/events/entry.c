@@ -14,9 +14,6 @@ enum {
     IP_TEXT_MAX = 40, /* OCSF's limit. */
 };
 
-const char *const cu_profile_words[2] = {
-    [CU_PROFILE_SUMMARY] = "summary", [CU_PROFILE_FULL] = "full"};
-
 bool cu_profile_has(enum cu_profile profile, const struct cu_record *record)
 {
     uint64_t type = cu_type_of(record);

@@ -34,8 +34,6 @@ struct cu_entry {
     const struct cu_record *whole;
 };
 
-extern const char *const cu_profile_words[2];
-
 bool cu_profile_has(enum cu_profile profile, const struct cu_record *record);
 
 const char *cu_entry_kind(const struct cu_entry *entry);

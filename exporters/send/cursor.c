@@ -10,9 +10,6 @@ enum {
     FILE_MAX = 4096
 };
 
-static const char *const formats[] = {
-    [CU_FORMAT_OCSF] = "ocsf", [CU_FORMAT_CEF] = "cef", [CU_FORMAT_NATIVE] = "native"};
-
 int cu_cursor_start(const struct cu_store *store, enum cu_format format,
                     struct cu_feed_cursor *cursor)
 {
@@ -42,13 +39,11 @@ static bool take_number(struct cu_bytes *in, const char *key, uint64_t *number)
 static bool take_format(struct cu_bytes *in, enum cu_format *format)
 {
     struct cu_bytes value;
+    int place = take_field(in, "format", &value) ? cu_text_choose(value, cu_format_words) : -1;
 
-    if (!take_field(in, "format", &value))
-        return false;
-    for (*format = 0; *format < CU_COUNT(formats); ++*format)
-        if (cu_text_is(value, formats[*format]))
-            return true;
-    return false;
+    if (place >= 0)
+        *format = (enum cu_format)place;
+    return place >= 0;
 }
 
 int cu_cursor_read(int dirfd, const char *name, struct cu_feed_cursor *cursor)
@@ -77,7 +72,7 @@ int cu_cursor_resume(int dirfd, const char *name, struct cu_feed_cursor *cursor)
         return cu_fail(-ESTALE, "the cursor %s belongs to another log", name);
     if ((saved.format == CU_FORMAT_NATIVE) != (cursor->format == CU_FORMAT_NATIVE))
         return cu_fail(-ESTALE, "the cursor %s is for the format %s, not %s", name,
-                       formats[saved.format], formats[cursor->format]);
+                       cu_format_words[saved.format], cu_format_words[cursor->format]);
     cursor->mark = saved.mark;
     return 1;
 }
@@ -90,7 +85,7 @@ int cu_cursor_write(int dirfd, const char *name, const struct cu_feed_cursor *cu
     cu_buf_puts(&text, "log ");
     cu_buf_hex(&text, CU_BYTES_OF(cursor->log));
     cu_buf_printf(&text, "\nformat %s\nsegment %" PRIu64 "\nseq %" PRIu64 "\nwithin %" PRIu64 "\n",
-                  formats[cursor->format], mark->segment, mark->seq, mark->within);
+                  cu_format_words[cursor->format], mark->segment, mark->seq, mark->within);
     CU_TRY(cu_file_replace(dirfd, name, cu_buf_view(&text), 0644));
     return cu_dir_sync(dirfd);
 }
