@@ -62,11 +62,9 @@ static void put_chain(struct cu_buf *out, struct cu_bytes chain)
 
 static void put_last_hop(struct cu_buf *out, struct cu_bytes hops)
 {
-    struct cu_record hop = {0};
+    struct cu_record hop;
 
-    while (hops.size && cu_record_decode(&hops, &hop) == 0)
-        continue;
-    if (!hop.present)
+    if (!cu_last_hop(hops, &hop))
         return;
     cu_buf_puts(out, " via=");
     cu_put_word(out, cu_get_bytes(&hop, CU_F_HOP_TYPE));

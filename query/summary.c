@@ -107,13 +107,12 @@ static void note_attempt(struct cu_ranking *ranking, const struct cu_record *rec
 
 static void note_finding(struct cu_ranking *findings, const struct cu_event *event)
 {
-    struct cu_record fields = *event->record, hop = {0};
-    struct cu_bytes hops = cu_added_hops(event);
+    struct cu_record fields = *event->record, hop;
     int severity = cu_severity_rank(cu_get_bytes(&fields, CU_F_SEVERITY));
 
     CU_KEEP_FIELDS(&fields, CU_F_TYPE, CU_F_RULE, CU_F_SEVERITY, CU_F_PATH, CU_F_TO, CU_F_PROTOCOL,
                    CU_F_ADDRESS, CU_F_PORT, CU_F_FAILED, CU_F_CALL, CU_F_TARGET_PID);
-    while (hops.size && cu_record_decode(&hops, &hop) == 0) {
+    if (cu_last_hop(cu_added_hops(event), &hop)) {
         cu_set_bytes(&fields, CU_F_HOP_TYPE, cu_get_bytes(&hop, CU_F_HOP_TYPE));
         cu_set_bytes(&fields, CU_F_HOP_ID, cu_get_bytes(&hop, CU_F_HOP_ID));
     }

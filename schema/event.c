@@ -139,6 +139,14 @@ struct cu_bytes cu_added_hops(const struct cu_event *event)
     return hops;
 }
 
+bool cu_last_hop(struct cu_bytes hops, struct cu_record *hop)
+{
+    hop->present = 0;
+    while (hops.size && cu_record_decode(&hops, hop) == 0)
+        continue;
+    return hop->present != 0;
+}
+
 void cu_excerpt_json(struct cu_buf *out, const struct cu_record *record)
 {
     const struct cu_type_info *type = cu_type_info(cu_type_of(record));

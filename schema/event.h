@@ -32,6 +32,9 @@ struct cu_bytes cu_trace_of(const struct cu_event *event);
 /* The hops beyond the sandbox's own. */
 struct cu_bytes cu_added_hops(const struct cu_event *event);
 
+/* Takes the last of `hops`. False, with no fields set, if there is none. */
+bool cu_last_hop(struct cu_bytes hops, struct cu_record *hop);
+
 /* Appends the event as one JSON object, without a line end. */
 void cu_event_json(const struct cu_event *event, struct cu_buf *out);
 
