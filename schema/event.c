@@ -118,16 +118,27 @@ const char *cu_source_of(const struct cu_record *record)
                : cu_type_info(cu_type_of(record))->source;
 }
 
+struct trace {
+    struct cu_bytes id, span;
+};
+
+/* Given each hop in turn, it is left with that of the last hop that has one. */
+static void follow_trace(struct trace *trace, const struct cu_record *hop)
+{
+    if (cu_has(hop, CU_F_TRACE_ID))
+        *trace = (struct trace){cu_get_bytes(hop, CU_F_TRACE_ID), cu_get_bytes(hop, CU_F_SPAN_ID)};
+}
+
 struct cu_bytes cu_trace_of(const struct cu_event *event)
 {
-    struct cu_bytes hops = event->chain, trace = cu_get_bytes(event->record, CU_F_TRACE_ID);
+    struct trace trace = {.id = cu_get_bytes(event->record, CU_F_TRACE_ID)};
+    struct cu_bytes hops = event->chain;
     struct cu_record hop;
 
-    if (!trace.size)
+    if (!trace.id.size)
         while (hops.size && cu_record_decode(&hops, &hop) == 0)
-            if (cu_has(&hop, CU_F_TRACE_ID))
-                trace = cu_get_bytes(&hop, CU_F_TRACE_ID);
-    return trace;
+            follow_trace(&trace, &hop);
+    return trace.id;
 }
 
 struct cu_bytes cu_added_hops(const struct cu_event *event)
@@ -186,23 +197,21 @@ static void put_grant(struct cu_buf *out, struct cu_bytes hops)
 void cu_chain_json(struct cu_buf *out, const struct cu_event *event)
 {
     uint64_t type = cu_type_of(event->record);
-    struct cu_bytes hops = event->chain, trace = {0}, span = {0};
+    struct cu_bytes hops = event->chain;
+    struct trace trace = {0};
     struct cu_record hop;
 
     cu_json_open(out, "chain", '[');
     while (hops.size && cu_record_decode(&hops, &hop) == 0) {
-        if (cu_has(&hop, CU_F_TRACE_ID)) {
-            trace = cu_get_bytes(&hop, CU_F_TRACE_ID);
-            span = cu_get_bytes(&hop, CU_F_SPAN_ID);
-        }
+        follow_trace(&trace, &hop);
         put_hop(out, NULL, &hop);
     }
     cu_json_close(out, ']');
     if (!cu_get_bytes(event->sandbox, CU_F_CHAIN).size)
         cu_json_bool(out, "unattributed", true);
-    if (trace.size && !cu_has(event->record, CU_F_TRACE_ID)) {
-        cu_json_text(out, "trace_id", trace);
-        cu_json_text(out, "span_id", span);
+    if (trace.id.size && !cu_has(event->record, CU_F_TRACE_ID)) {
+        cu_json_text(out, "trace_id", trace.id);
+        cu_json_text(out, "span_id", trace.span);
     }
     if (event->chain.size && (type == CU_DELEGATION_BEGIN || type == CU_DELEGATION_END))
         put_hop(out, "hop", &hop);
