@@ -47,7 +47,7 @@ int cu_judge_and_append(struct cu_collector *c, struct cu_tracked *sandbox, stru
     seq = cu_log_size(c->log);
     CU_TRY(cu_log_append(c->log, record));
     for (size_t i = 0; i < count; i++) {
-        if (actor.process && !strcmp(broken[i]->name, "grant_expired"))
+        if (actor.process && cu_rule_triggers(broken[i]) & CU_ON_EXPIRY)
             actor.process->overdue = true;
         CU_TRY(add_finding(c, broken[i], record, seq));
         c->alarmed = true;

@@ -118,6 +118,12 @@ static bool breaks(const struct rule *rule, const struct cu_action *action)
            !matches_path(&rule->except_exe, action->exe);
 }
 
+unsigned cu_rule_triggers(const struct cu_rule *rule)
+{
+    _Static_assert(offsetof(struct rule, is) == 0, "a rule starts with what others see of it");
+    return ((const struct rule *)rule)->triggers;
+}
+
 size_t cu_rules_broken(const struct cu_rules *rules, const struct cu_action *action,
                        const struct cu_rule *broken[CU_RULES_MAX])
 {

@@ -27,6 +27,9 @@ void cu_rules_free(struct cu_rules *rules);
 /* Gives each rule's state and severity, and what else the config says of it. */
 void cu_rules_describe(const struct cu_rules *rules, cu_setting_visitor *each, void *context);
 
+/* The triggers of a rule that cu_rules_broken() has listed. */
+unsigned cu_rule_triggers(const struct cu_rule *rule);
+
 /* Lists the rules that the action breaks, each once, and returns how many. */
 size_t cu_rules_broken(const struct cu_rules *rules, const struct cu_action *action,
                        const struct cu_rule *broken[CU_RULES_MAX]);
