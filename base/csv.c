@@ -1,7 +1,5 @@
 #include "base/csv.h"
 
-#include <inttypes.h>
-
 #include "base/text.h"
 
 /* Importers trim spaces and quotes, and some take the full-width signs as well. */
@@ -59,11 +57,6 @@ void cu_csv_uint(struct cu_buf *out, uint64_t value)
 {
     cu_buf_decimal(out, value);
     cu_buf_putc(out, ',');
-}
-
-void cu_csv_int(struct cu_buf *out, int64_t value)
-{
-    cu_buf_printf(out, "%" PRId64 ",", value);
 }
 
 void cu_csv_empty(struct cu_buf *out)

@@ -9,7 +9,6 @@
 void cu_csv_text(struct cu_buf *out, struct cu_bytes text);
 
 void cu_csv_uint(struct cu_buf *out, uint64_t value);
-void cu_csv_int(struct cu_buf *out, int64_t value);
 void cu_csv_empty(struct cu_buf *out);
 
 /* Ends a row of at least one cell. The buffer must not be emptied within a row. */

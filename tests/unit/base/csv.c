@@ -28,9 +28,8 @@ TEST(numbers_stay_numbers_and_empty_cells_count)
     CU_AUTO_BUF struct cu_buf out = {0};
 
     cu_csv_empty(&out);
-    cu_csv_int(&out, -5);
     cu_csv_uint(&out, UINT64_MAX);
     cu_csv_empty(&out);
     cu_csv_end_row(&out);
-    assert_text(&out, ",-5,18446744073709551615,\r\n");
+    assert_text(&out, ",18446744073709551615,\r\n");
 }
