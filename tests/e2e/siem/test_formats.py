@@ -81,6 +81,7 @@ def test_the_summary_leaves_out_routine_work(recorded):
         ("sandbox", "start"),
         ("sandbox", "end"),
         ("process", "exec"),
+        ("process", "digest"),
         ("net", "listen"),
         ("net", "connect"),
         ("net", "accept"),
