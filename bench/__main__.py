@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import delivery, evidence, formats, monitor, recording, service
+from bench import delivery, evidence, formats, monitor, peers, recording, service
 from bench.rig import CUSTODY, Rig, proc_bytes, scratch
 from bench.table import HEADER, Row
 
@@ -27,6 +27,9 @@ PARTS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "churn": service.churn,
     "idle": service.idle,
     "kafka": delivery.kafka,
+    # Last, since the kernel's auditing slows later processes until a reboot.
+    "peers": peers.workload,
+    "jobs": peers.jobs,
 }
 
 

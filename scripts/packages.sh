@@ -21,7 +21,6 @@ test_packages=(
     libcbor-dev python3-cryptography python3-venv openssh-client golang-golang-x-mod-dev "${kafka_packages[@]}"
 )
 
-bench_packages=(e2fsprogs git procps python3 time "${kafka_packages[@]}")
 
 lint_packages=(clang-format clang-tidy shellcheck)
 
@@ -51,3 +50,6 @@ if [[ $(uname -m) == x86_64 ]]; then
     # systemd is for the guest. It takes systemd-sysv to make it the host's init.
     test_packages+=(gcc-multilib qemu-system-x86 systemd xz-utils zstd)
 fi
+
+# One of the jobs that they time is a run of the tests.
+bench_packages=(bpftrace procps time "${test_packages[@]}")
