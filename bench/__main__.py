@@ -9,13 +9,14 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import delivery, evidence, formats, monitor, peers, recording, service
+from bench import delivery, evidence, formats, monitor, peers, recording, service, tiers
 from bench.rig import CUSTODY, Rig, proc_bytes, scratch
 from bench.table import HEADER, Row
 
 PARTS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "opens": recording.opens,
     "slowdown": recording.slowdown,
+    "tiers": tiers.compare,
     "verify": recording.verify,
     "formats": formats.speed,
     "volume": formats.volume,

@@ -53,6 +53,7 @@ struct draft {
         __u64 arguments[8];
         __s64 result;
         bool narrow; /* Its pointers have 32 bits. */
+        bool copied; /* Its socket address is the kernel's copy. */
     } call;
 
     union {
@@ -127,9 +128,12 @@ static __always_inline void draft_for(struct draft *draft, struct task_struct *t
     draft->slot = tag->slot;
     draft->acting = acting;
     draft->standing_flags = 0;
+    draft->call.copied = false;
     draft->event.token = tag->token;
     draft->event.chain = tag->chain;
-#ifndef HOOK_TIER
+#ifdef HOOK_TIER
+    draft->basis.safe_end = 0;
+#else
     draft->basis = (struct basis){.since = ticks, .shared = ON_MEMORY | ON_CWD | ON_TABLE};
 #endif
 }

@@ -94,32 +94,43 @@ static __always_inline void add_value(struct draft *draft, const struct call *ca
     }
 }
 
-/* Every file call but the opens. */
-GLOBAL int on_file_change(struct draft *draft, const struct call *call)
+static __always_inline void begin_change(struct draft *draft, const struct call *call)
 {
-    __u32 flags;
+    __u32 flags = argument(draft, call->flags);
 
-    if (!draft || !call)
-        return 0;
     begin(draft, call->type, call_error(draft));
-    flags = argument(draft, call->flags);
     if (call->type == CU_EVENT_DELETE && flags & AT_REMOVEDIR)
         draft->event.type = CU_EVENT_RMDIR;
     if (call->type == CU_EVENT_RENAME && flags & RENAME_EXCHANGE)
         draft->event.type = CU_EVENT_EXCHANGE;
+}
 
+static __always_inline void add_first_operand(struct draft *draft, const struct call *call)
+{
     if (call->path)
         add_path(draft, CU_PART_FILE, argument(draft, call->fd), argument(draft, call->path),
-                 path_flags(flags));
+                 path_flags(argument(draft, call->flags)));
     else
         add_file(draft, CU_PART_FILE, file_at(draft, argument(draft, call->fd)));
+}
 
+static __always_inline void add_second_operand(struct draft *draft, const struct call *call)
+{
     if (call->to_fd)
         add_path(draft, CU_PART_TO_FILE, argument(draft, call->to_fd), argument(draft, call->to),
                  0);
     else if (call->to)
         add_text(draft, CU_PART_TO_TEXT, argument(draft, call->to));
+}
 
+/* Every file call but the opens. */
+GLOBAL int on_file_change(struct draft *draft, const struct call *call)
+{
+    if (!draft || !call)
+        return 0;
+    begin_change(draft, call);
+    add_first_operand(draft, call);
+    add_second_operand(draft, call);
     add_value(draft, call);
     return submit(draft);
 }

@@ -2,5 +2,5 @@
 /* The hook tier: the sensor for kernels that allow fentry and fexit. */
 #define HOOK_TIER
 
-#include "bpf/hook.h"
 #include "bpf/common.h"
+#include "bpf/net_hooks.h"

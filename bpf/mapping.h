@@ -55,8 +55,10 @@ GLOBAL int check_mapping(struct draft *draft, __u64 address)
 /* Through /proc/PID/mem a process can write to another's memory and leave no mark. */
 static __always_inline void note_open_memory(struct draft *draft, struct file *file)
 {
+#ifndef HOOK_TIER
     if (PEEK(file, f_flags) & O_ACCMODE &&
         PEEK(PEEK(PEEK(file, f_inode), i_sb), s_magic) == PROC_SUPER_MAGIC &&
         peek(PEEK(PEEK(file, f_path.dentry), d_name.name), 4) == ('m' | 'e' << 8 | 'm' << 16))
         *taint_of(MEMORY_TAINT, draft->slot) = draft->event.token;
+#endif
 }

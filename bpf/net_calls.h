@@ -35,7 +35,9 @@ GLOBAL int add_given_address(struct draft *draft, __u64 source, __u32 length)
         return -EFAULT;
     part_begin(draft);
     address = cursor(draft);
-    if (bpf_probe_read_user(address, size, user_memory(draft, source)) || size < sizeof(__u16)) {
+    if ((draft->call.copied ? bpf_probe_read_kernel(address, size, (void *)source)
+                            : bpf_probe_read_user(address, size, user_memory(draft, source))) ||
+        size < sizeof(__u16)) {
         part_end(draft, CU_PART_ADDRESS, CU_PART_ARGUMENT | CU_PART_UNREADABLE);
         return -EFAULT;
     }
@@ -52,19 +54,28 @@ GLOBAL int add_given_address(struct draft *draft, __u64 source, __u32 length)
     return family;
 }
 
+/* Adds where a connect led, or else the address that it was given. False if it disconnected, as
+ * an address without a family does. */
+GLOBAL int add_peer(struct draft *draft, __u64 sock, __u64 address, __u32 length)
+{
+    __u16 error;
+    bool begun;
+
+    if (!draft)
+        return false;
+    error = draft->event.error;
+    begun = !error || error == EINPROGRESS || (error == EINTR && is_inet(draft));
+    if (begun && add_socket_address(draft, sock, true))
+        return true;
+    return add_given_address(draft, address, length) != AF_UNSPEC || error ||
+           draft->event.flags & CU_EVENT_UNCERTAIN;
+}
+
 static __always_inline void submit_connect(struct draft *draft, struct sock *sock, __u64 address,
                                            __u32 length)
 {
-    __u16 error = draft->event.error;
-    bool begun = !error || error == EINPROGRESS || (error == EINTR && is_inet(draft));
-
-    if (!begun || !add_socket_address(draft, (__u64)sock, true)) {
-        /* An address without a family disconnects. */
-        if (add_given_address(draft, address, length) == AF_UNSPEC && !error &&
-            !(draft->event.flags & CU_EVENT_UNCERTAIN))
-            return;
-    }
-    submit(draft);
+    if (add_peer(draft, (__u64)sock, address, length))
+        submit(draft);
 }
 
 GLOBAL int on_connect(struct draft *draft, const struct call *call)
@@ -89,6 +100,13 @@ GLOBAL int on_listen(struct draft *draft, const struct call *call)
     return submit(draft);
 }
 
+/* The peer of a Unix socket seldom has a name, so the listener's stands for it. */
+static __always_inline void add_accepted(struct draft *draft, struct sock *sock)
+{
+    if (!draft->event.error)
+        add_socket_address(draft, (__u64)sock, is_inet(draft));
+}
+
 GLOBAL int on_accept(struct draft *draft, const struct call *call)
 {
     struct sock *sock;
@@ -101,9 +119,7 @@ GLOBAL int on_accept(struct draft *draft, const struct call *call)
         return 0;
     sock = begin_on_socket(draft, CU_EVENT_ACCEPT,
                            error ? argument(draft, call->fd) : (__u64)draft->call.result);
-    /* The peer of a Unix socket seldom has a name, so the listener's stands for it. */
-    if (!error)
-        add_socket_address(draft, (__u64)sock, is_inet(draft));
+    add_accepted(draft, sock);
     return submit(draft);
 }
 
@@ -141,6 +157,34 @@ static __always_inline bool is_udp(const struct draft *draft)
            (protocol == IPPROTO_UDP || protocol == IPPROTO_UDPLITE);
 }
 
+/* Whether a send with these flags gives a record. With Fast Open, it makes the event a connect. */
+static __always_inline bool is_told_message(struct draft *draft, __u32 flags)
+{
+    if (!is_inet(draft))
+        return false;
+    if (draft->event.detail.socket.type == SOCK_STREAM && flags & MSG_FASTOPEN) {
+        draft->event.type = CU_EVENT_CONNECT;
+        return true;
+    }
+    return is_udp(draft);
+}
+
+static __always_inline void submit_message(struct draft *draft, struct sock *sock,
+                                           const struct message *message)
+{
+    if (draft->event.type == CU_EVENT_CONNECT) {
+        submit_connect(draft, sock, message->address, message->length);
+        return;
+    }
+    draft->event.detail.socket.sent = message->sent;
+    if (!message->address || !message->length ||
+        add_given_address(draft, message->address, message->length) == AF_UNSPEC) {
+        draft->size = sizeof draft->event;
+        add_socket_address(draft, (__u64)sock, true);
+    }
+    submit(draft);
+}
+
 /* Tells of one message of a call. Returns whether later ones can matter. */
 GLOBAL int on_message(struct draft *draft, const struct call *call, __u32 index)
 {
@@ -150,28 +194,11 @@ GLOBAL int on_message(struct draft *draft, const struct call *call, __u32 index)
     if (!draft || !call)
         return false;
     sock = begin_on_socket(draft, CU_EVENT_SEND, argument(draft, call->fd));
-    if (!is_inet(draft))
+    if (!is_told_message(draft, argument(draft, call->flags)))
         return false;
-
-    if (draft->event.detail.socket.type == SOCK_STREAM &&
-        argument(draft, call->flags) & MSG_FASTOPEN) {
-        draft->event.type = CU_EVENT_CONNECT;
-        read_message(draft, call, index, &message);
-        submit_connect(draft, sock, message.address, message.length);
-        return false;
-    }
-    if (!is_udp(draft))
-        return false;
-
     read_message(draft, call, index, &message);
-    draft->event.detail.socket.sent = message.sent;
-    if (!message.address || !message.length ||
-        add_given_address(draft, message.address, message.length) == AF_UNSPEC) {
-        draft->size = sizeof draft->event;
-        add_socket_address(draft, (__u64)sock, true);
-    }
-    submit(draft);
-    return true;
+    submit_message(draft, sock, &message);
+    return draft->event.type == CU_EVENT_SEND;
 }
 
 struct batch {

@@ -109,21 +109,6 @@ GLOBAL int on_write(struct draft *draft, const struct call *call)
     return 0;
 }
 
-/* Adds one of the kernel's strings, if there is one. */
-GLOBAL int add_kernel_text(struct draft *draft, __u32 role, __u64 address)
-{
-    long size;
-
-    if (!draft || !address)
-        return 0;
-    part_begin(draft);
-    size = bpf_probe_read_kernel_str(cursor(draft), CU_PATH_MAX + 1, (void *)address);
-    if (size > 0)
-        draft->size += size - 1;
-    part_end(draft, role, size < 0 ? CU_PART_UNREADABLE : 0);
-    return 0;
-}
-
 /* Adds the namespaces that a setns joined or asked for, other than those of the process's home. */
 static __always_inline void add_joined(struct draft *draft, struct file *file, __u32 flags)
 {

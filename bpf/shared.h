@@ -26,6 +26,15 @@ enum cu_policy {
     CU_POLICY_DROP,
 };
 
+/* See bpf/lanes.h. */
+#define CU_LANES 3
+
+enum cu_exposure {
+    CU_EXPOSED_IN_ONE, /* A hook with one lane may be skipped. */
+    CU_EXPOSED_IN_ALL, /* So may all the lanes of a busy one. */
+    CU_EXPOSURES,
+};
+
 enum cu_claim {
     CU_UNCLAIMED,
     CU_CLAIMED_BY_SENSOR, /* For a new cgroup that matches a pattern. */
@@ -53,7 +62,12 @@ struct cu_slot {
     __u8 owned;    /* The collector made the cgroup, and removes it. */
     __u8 closing;  /* The token is gone, and `end` follows once the ring is read. */
     __u8 detached; /* It is closing on request. */
-    __u8 padding[28];
+
+    /* How often a member has begun, and ceased, to run on a CPU where the hook tier's programs may
+     * be skipped. Only the sensor adds to these. */
+    __u32 exposures_begun[CU_EXPOSURES];
+    __u32 exposures_ended[CU_EXPOSURES];
+    __u8 padding[12];
 };
 
 #define CU_PATTERNS 32

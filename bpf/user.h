@@ -3,10 +3,8 @@
 #pragma once
 
 #include "bpf/calls.h"
-#include "bpf/walk.h"
-#ifndef HOOK_TIER
 #include "bpf/mapping.h"
-#endif
+#include "bpf/walk.h"
 
 /* No argument of a fixed size is larger. */
 #define ARGUMENT_MAX 128
@@ -23,10 +21,8 @@ static __always_inline __u64 untagged(__u64 address)
 static __always_inline void rely_on_memory(struct draft *draft, __u64 address, __u64 size)
 {
     rely(draft, ON_MEMORY);
-#ifndef HOOK_TIER
     check_mapping(draft, untagged(address));
     check_mapping(draft, untagged(address) + size - 1);
-#endif
 }
 
 /* Readies the address of an argument of a fixed size for reading. */
@@ -80,10 +76,33 @@ GLOBAL int add_text(struct draft *draft, __u32 role, __u64 address)
     return text[0];
 }
 
+/* Adds one of the kernel's strings, if there is one. */
+GLOBAL int add_kernel_text(struct draft *draft, __u32 role, __u64 address)
+{
+    long size;
+
+    if (!draft || !address)
+        return 0;
+    part_begin(draft);
+    size = bpf_probe_read_kernel_str(cursor(draft), CU_PATH_MAX + 1, (void *)address);
+    if (size > 0)
+        draft->size += size - 1;
+    part_end(draft, role, size < 0 ? CU_PART_UNREADABLE : 0);
+    return 0;
+}
+
 enum path_flag {
     PATH_EMPTY_IS_FD = 1 << 0, /* AT_EMPTY_PATH */
     PATH_IN_ROOT = 1 << 1,     /* RESOLVE_IN_ROOT: even an absolute path starts from `fd`. */
 };
+
+static __always_inline void add_start(struct draft *draft, enum cu_role role, int fd)
+{
+    if (fd == AT_FDCWD)
+        add_cwd(draft, role);
+    else
+        add_file(draft, role, file_at(draft, fd));
+}
 
 /* Adds a path and the directory that it starts from. `role` is that of the directory. */
 GLOBAL int add_path(struct draft *draft, __u32 role, int fd, __u64 address, __u32 flags)
@@ -99,11 +118,7 @@ GLOBAL int add_path(struct draft *draft, __u32 role, int fd, __u64 address, __u3
         draft->size = before;
     else if (first <= 0 || (first == '/' && !(flags & PATH_IN_ROOT)))
         return 0;
-
-    if (fd == AT_FDCWD)
-        add_cwd(draft, role);
-    else
-        add_file(draft, role, file_at(draft, fd));
+    add_start(draft, role, fd);
     return 0;
 }
 

@@ -161,7 +161,11 @@ static __always_inline void add_cwd(struct draft *draft, enum cu_role role)
 {
     struct fs_struct *fs = PEEK(draft->task, fs);
 
-    rely(draft, ON_CWD);
+#ifdef HOOK_TIER
+    /* Where it is only told of, and no path starts from it, it is what it is at this moment. */
+    if (role != CU_PART_CWD)
+#endif
+        rely(draft, ON_CWD);
     add_walk(draft, role, &fs->pwd);
 }
 

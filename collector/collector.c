@@ -220,7 +220,7 @@ static int start(struct loop *loop, int listener)
     CU_TRY(cu_terms_load(&c->config, &c->terms));
     CU_TRY(cu_runtime_find(c->store->path, &c->runtime));
     c->judge.socket = c->runtime.socket.sun_path;
-    c->missed = cu_sensor_missed(c->sensor);
+    c->missed = cu_sensor_missed(c->sensor).total;
     CU_TRY(cu_log_open(c->store, &options, &c->log, &recovery));
     CU_TRY(cu_digests_open(c));
     CU_TRY(cu_journal_start(c, &recovery));

@@ -34,6 +34,7 @@ enum form {
     DURATION,
     SWITCH,
     POLICY,
+    TIER,
     PATTERN,
     PRESET,
 };
@@ -56,6 +57,7 @@ static const struct setting {
     {"sandbox", "on_overflow", POLICY, AT(policy), 0, CU_POLICIES},
     {"sandbox", "ring_size", POWER_OF_TWO, AT(ring_size), 512 * KIB, 256 * MIB},
     {"sandbox", "spare_rings", COUNT, AT(spare_rings), 1, 1024},
+    {"sensor", "tier", TIER, AT(tier), 0, CU_TIERS},
     {"limits", "user_sandboxes", COUNT, AT(user_sandboxes), 0, 4096},
     {"limits", "user_connections", COUNT, AT(user_connections), 0, 8192},
     {"limits", "user_requests", COUNT, AT(user_requests), 1, 1000000},
@@ -147,6 +149,8 @@ static int parse_value(const struct setting *setting, const char *text, struct c
         CU_TRY(policy = cu_policy_parse(text));
         config->policy = (uint64_t)policy;
         return 0;
+    case TIER:
+        return cu_tier_parse(setting->key, text, member);
     case PATTERN:
         return cu_pattern_add(config, text);
     case PRESET:
@@ -321,7 +325,7 @@ void cu_config_defaults(struct cu_config *config)
     gethostname(config->host, sizeof config->host - 1);
 }
 
-int cu_config_read(const char *path, struct cu_config *config)
+static int read_file(const char *path, struct cu_config *config)
 {
     CU_AUTO_BUF struct cu_buf text = {0};
     struct parse parse = {.config = config};
@@ -343,6 +347,14 @@ int cu_config_read(const char *path, struct cu_config *config)
                               : 0;
 }
 
+int cu_config_read(const char *path, struct cu_config *config)
+{
+    const char *tier = getenv("CUSTODY_TIER");
+
+    CU_TRY(read_file(path, config));
+    return tier && *tier ? cu_tier_parse("CUSTODY_TIER", tier, &config->tier) : 0;
+}
+
 void cu_config_describe(const struct cu_config *config, cu_setting_visitor *each, void *context)
 {
     for (const struct setting *it = settings; it < settings + CU_COUNT(settings); it++) {
@@ -359,6 +371,8 @@ void cu_config_describe(const struct cu_config *config, cu_setting_visitor *each
             each(context, it->section, it->key, *(const uint64_t *)member ? "yes" : "no");
         } else if (it->form == POLICY) {
             each(context, it->section, it->key, cu_policy_names[config->policy]);
+        } else if (it->form == TIER) {
+            each(context, it->section, it->key, cu_tier_names[config->tier]);
         } else if (it->form != PRESET) {
             each(context, it->section, it->key,
                  format_number(&number, it->form, *(const uint64_t *)member));

@@ -5,6 +5,7 @@
 
 #include "base/bytes.h"
 #include "bpf/shared.h"
+#include "collector/tier.h"
 
 #define CU_DEFAULT_CONFIG "/etc/custody/custody.conf"
 
@@ -24,6 +25,8 @@ struct cu_config {
     uint64_t ring_size;
     uint64_t spare_rings;
 
+    uint64_t tier; /* enum cu_tier */
+
     uint64_t user_sandboxes;
     uint64_t user_connections;
     uint64_t user_requests; /* A second. */
@@ -39,7 +42,7 @@ struct cu_config {
 };
 
 /* Reads a file over the defaults. NULL stands for $CUSTODY_CONFIG, or else for CU_DEFAULT_CONFIG,
- * which need not exist. */
+ * which need not exist. $CUSTODY_TIER overrides its tier. */
 int cu_config_read(const char *path, struct cu_config *config);
 void cu_config_defaults(struct cu_config *config);
 

@@ -19,8 +19,9 @@ struct cu_tracked {
     struct cu_ring *ring;
     struct cu_position at; /* Its id, and how far the coming commit has read. */
     uint64_t token;
-    uint64_t missed, pauses_told; /* Go to the slot after each commit. */
-    uint64_t last_time;           /* Of its last event, on the boot clock. */
+    uint32_t exposures_ended[CU_EXPOSURES]; /* At the last check for missed runs. */
+    uint64_t missed, pauses_told;           /* Go to the slot after each commit. */
+    uint64_t last_time;                     /* Of its last event, on the boot clock. */
     struct cu_calls calls;
     struct cu_awaited awaited;
     uint32_t owner;
@@ -66,6 +67,7 @@ struct cu_collector {
     uint64_t heartbeat_due;
     uint64_t missed_checked;
     uint64_t missed;
+    struct cu_misses misses;                /* At the last check. */
     uint64_t share;                         /* Of the coming commit, for each ring, in bytes. */
     struct cu_losses losses[CU_GAP_CAUSES]; /* The status gets them once they are committed. */
 

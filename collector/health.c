@@ -96,6 +96,8 @@ static void put_figures(const struct cu_health *health, struct cu_buf *out)
     cu_buf_printf(out, "  Keeper     pid %u%s, since ", status->keeper_pid,
                   status->transient ? ", started by a launcher" : "");
     cu_time_format(out, status->started, 0);
+    if (status->tier[0])
+        cu_buf_printf(out, "\n  Sensor     the %.5s tier", status->tier);
     cu_buf_puts(out, "\n  Collector  ");
     if (status->collector_pid)
         cu_buf_printf(out, "pid %u, ", status->collector_pid);
@@ -159,6 +161,9 @@ void cu_health_json(const struct cu_health *health, struct cu_buf *out)
         cu_json_text(out, "socket", cu_str(health->runtime.socket.sun_path));
         cu_json_uint(out, "keeper_pid", status->keeper_pid);
         cu_json_bool(out, "transient", status->transient);
+        if (status->tier[0])
+            cu_json_text(out, "tier",
+                         cu_span(status->tier, strnlen(status->tier, sizeof status->tier)));
         cu_json_time(out, "started", status->started);
         cu_json_uint(out, "restarts", status->restarts);
         cu_json_uint(out, "records", status->records);

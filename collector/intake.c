@@ -183,23 +183,51 @@ int cu_intake_all(struct cu_collector *c, struct cu_tracked *sandbox)
     }
 }
 
+/* The most of the new misses that can have been the sandbox's. */
+static uint64_t share_of_misses(struct cu_tracked *sandbox, const struct cu_misses *before,
+                                const struct cu_misses *now, const uint32_t *ended)
+{
+    uint64_t share = now->anywhere - before->anywhere;
+
+    for (size_t i = 0; i < CU_EXPOSURES; i++) {
+        if (__atomic_load_n(&sandbox->slot->exposures_begun[i], __ATOMIC_ACQUIRE) !=
+            sandbox->exposures_ended[i])
+            share += now->exposed[i] - before->exposed[i];
+        sandbox->exposures_ended[i] = ended[i];
+    }
+    return share;
+}
+
 int cu_intake_missed(struct cu_collector *c)
 {
     uint64_t since = CU_TAKE(c->missed_checked, cu_boot_time());
+    CU_AUTO_FREE uint32_t *ended = cu_alloc((c->slot_count + 1) * CU_EXPOSURES * sizeof *ended);
+    struct cu_misses before;
 
-    c->missed = cu_sensor_missed(c->sensor);
-    for (uint32_t number = 0; number < c->slot_count; number++) {
+    /* First, so that an exposure that has ended has all its misses in the count. */
+    for (size_t i = 0; i < (size_t)c->slot_count * CU_EXPOSURES; i++)
+        ended[i] =
+            __atomic_load_n(&c->sensor->slots[i / CU_EXPOSURES].exposures_ended[i % CU_EXPOSURES],
+                            __ATOMIC_ACQUIRE);
+    before = CU_TAKE(c->misses, cu_sensor_missed(c->sensor));
+    c->missed = c->misses.total;
+    for (size_t number = 0; number < c->slot_count; number++) {
         struct cu_tracked *sandbox = c->sandboxes[number];
-        uint64_t told;
+        uint64_t told, share;
 
-        if (!sandbox || !sandbox->announced || sandbox->missed == c->missed)
+        if (!sandbox || !sandbox->announced)
             continue;
-        /* The count is lower if the programs have been replaced. */
+        share = share_of_misses(sandbox, &before, &c->misses, ended + number * CU_EXPOSURES);
+        if (sandbox->missed == c->missed)
+            continue;
         told = CU_TAKE(sandbox->missed, c->missed);
+        /* Programs that have since been replaced missed these. */
+        if ((int64_t)told < 0)
+            share -= told;
         cu_activate(c, sandbox, 0);
-        if (told < c->missed)
+        if ((int64_t)told < (int64_t)c->missed && share)
             CU_TRY(cu_journal_gap(c, &sandbox->at.sandbox,
-                                  (struct cu_gap){CU_GAP_MISSED, c->missed - told,
+                                  (struct cu_gap){CU_GAP_MISSED, CU_MIN(share, c->missed - told),
                                                   since ? cu_to_wall(c, since) : 0, 0}));
     }
     return 0;

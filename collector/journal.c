@@ -102,7 +102,7 @@ int cu_journal_start(struct cu_collector *c, const struct cu_recovery *recovery)
     cu_journal_begin(c, &record, CU_HOST_START, NULL);
     cu_set_text(&record, CU_F_VERSION, CU_VERSION);
     cu_set_text(&record, CU_F_KERNEL, system.release);
-    cu_set_text(&record, CU_F_TIER, CU_TIER);
+    cu_set_text(&record, CU_F_TIER, cu_tier_names[c->sensor->tier]);
     cu_set_bytes(&record, CU_F_BOOT, CU_BYTES_OF(c->boot));
     if (recovery->unclean)
         cu_set_flag(&record, CU_F_UNCLEAN);

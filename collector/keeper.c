@@ -221,6 +221,8 @@ static int read_next_config(struct keeper *keeper)
     CU_TRY(cu_destinations_list(keeper->next, &destinations));
     if (strcmp(keeper->next->store, keeper->options->config->store) != 0)
         return cu_fail(-EINVAL, "the store changes only at a restart");
+    if (keeper->next->tier != keeper->options->config->tier)
+        return cu_fail(-EINVAL, "the tier changes only at a restart");
     if (!destinations.count)
         return 1;
     return cu_vetting_start(&keeper->vetting, keeper->next, keeper->options->check_exports);
@@ -348,8 +350,9 @@ static int start_and_keep(struct keeper *keeper)
     struct cu_station *station = &keeper->station;
 
     CU_TRY(prepare_process(keeper));
-    CU_TRY(explain_tampering(cu_station_open(station, options->store, options->transient),
-                             options->store));
+    CU_TRY(explain_tampering(
+        cu_station_open(station, options->store, options->transient, options->config->tier),
+        options->store));
     CU_TRY(cu_pauser_open(&keeper->pauser, &station->sensor, station->status));
     publish_config(keeper, NULL);
     cu_pauser_take_priority();

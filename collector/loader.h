@@ -3,9 +3,9 @@
 
 #include "collector/sensor.h"
 
-/* Loads the sensor to see that it can be, and attaches nothing. */
-int cu_sensor_probe(void);
+/* Loads a tier to see that it can be, and leaves nothing attached. */
+int cu_sensor_probe(enum cu_tier tier);
 
-/* Takes over the store's pinned sensor, replacing its programs if they are of another build, or
- * starts one. */
-int cu_sensor_start(struct cu_sensor *sensor, const struct cu_runtime *runtime);
+/* Takes over the store's pinned sensor, replacing its programs if they are of another build or
+ * tier, or starts one. */
+int cu_sensor_start(struct cu_sensor *sensor, const struct cu_runtime *runtime, enum cu_tier tier);

@@ -42,9 +42,20 @@ static int check_cgroups(const char *store, struct cu_buf *found)
 
 static int check_sensor(const char *store, struct cu_buf *found)
 {
+    CU_AUTO_FREE struct cu_config *config = cu_alloc(sizeof *config);
+    CU_AUTO_BUF struct cu_buf why_not = {0};
+    /* Bad settings are for another check to tell of. */
+    enum cu_tier tier = cu_config_read(NULL, config) < 0 ? CU_TIER_AUTO : config->tier;
+
     (void)store;
-    CU_TRY(cu_sensor_probe());
-    cu_buf_puts(found, "the " CU_TIER " tier loads");
+    if (tier == CU_TIER_AUTO && cu_sensor_probe(CU_TIER_HOOK) < 0) {
+        cu_buf_printf(&why_not, "; hook does not: %s", cu_error());
+        tier = CU_TIER_TRACE;
+    }
+    if (tier != CU_TIER_AUTO)
+        CU_TRY(cu_sensor_probe(tier));
+    cu_buf_printf(found, "the %s tier loads%s", cu_tier_names[tier ?: CU_TIER_HOOK],
+                  cu_buf_str(&why_not));
     return 0;
 }
 

@@ -71,23 +71,41 @@ void cu_sensor_close(struct cu_sensor *sensor)
     for (size_t i = 0; i < sensor->map_count; i++)
         close(sensor->maps[i]);
     for (size_t i = 0; i < sensor->program_count; i++)
-        close(sensor->programs[i]);
+        close(sensor->programs[i].fd);
+    free(sensor->programs);
     cu_buf_free(&sensor->pins);
     *sensor = (struct cu_sensor){0};
 }
 
-uint64_t cu_sensor_missed(const struct cu_sensor *sensor)
+static uint64_t misses_of(const struct cu_program *program)
 {
-    uint64_t missed = 0;
+    struct bpf_prog_info info = {0};
+    uint32_t size = sizeof info;
 
-    for (size_t i = 0; i < sensor->program_count; i++) {
-        struct bpf_prog_info info = {0};
-        uint32_t size = sizeof info;
+    return bpf_obj_get_info_by_fd(program->fd, &info, &size) == 0 ? info.recursion_misses : 0;
+}
 
-        if (bpf_obj_get_info_by_fd(sensor->programs[i], &info, &size) == 0)
-            missed += info.recursion_misses;
+struct cu_misses cu_sensor_missed(const struct cu_sensor *sensor)
+{
+    const struct cu_program *end = sensor->programs + sensor->program_count;
+    struct cu_misses misses = {0};
+
+    for (const struct cu_program *it = sensor->programs; it < end; it += it->lanes) {
+        uint64_t least = misses_of(it);
+
+        /* A call is missed only if each lane has missed it. */
+        for (size_t lane = 1; least && lane < it->lanes; lane++) {
+            uint64_t count = misses_of(it + lane);
+
+            least = CU_MIN(least, count);
+        }
+        if (it->hook)
+            misses.exposed[it->lanes > 1 ? CU_EXPOSED_IN_ALL : CU_EXPOSED_IN_ONE] += least;
+        else
+            misses.anywhere += least;
+        misses.total += least;
     }
-    return missed;
+    return misses;
 }
 
 bool cu_sensor_tag(const struct cu_sensor *sensor, int process, struct cu_tag *tag)

@@ -4,14 +4,8 @@
 #include "bpf/event.h"
 #include "bpf/shared.h"
 #include "collector/ring.h"
+#include "collector/tier.h"
 #include "schema/runtime.h"
-
-#define CU_TIER "trace"
-
-enum cu_tier {
-    CU_TIER_HOOK,
-    CU_TIER_TRACE,
-};
 
 /* The one program that is run on request, and so pinned without a link. */
 #define CU_INSPECTOR_PIN "inspector"
@@ -26,11 +20,24 @@ enum cu_sensor_map {
     CU_SENSOR_MAPS,
 };
 
+struct cu_program {
+    int fd;
+    bool hook;     /* It is on a function, and no tracepoint. */
+    uint8_t lanes; /* How many lanes its hook has, from this one on. See bpf/lanes.h. */
+};
+
+/* How many times the kernel has skipped the sensor's programs. */
+struct cu_misses {
+    uint64_t anywhere;              /* On tracepoints, where any sandbox may have suffered. */
+    uint64_t exposed[CU_EXPOSURES]; /* On hooks, where only those so exposed can have. */
+    uint64_t total;
+};
+
 struct cu_sensor {
     struct cu_buf pins; /* The directory for this CU_SENSOR_ABI. */
     int maps[CU_SENSOR_MAPS];
     size_t map_count;
-    int programs[256];
+    struct cu_program *programs;
     size_t program_count;
     struct cu_slot *slots; /* NULL until the sensor is open. */
     struct cu_enrolment *enrolment;
@@ -52,8 +59,7 @@ int cu_sensor_find(struct cu_sensor *sensor, const struct cu_runtime *runtime);
 /* Leaves it running. */
 void cu_sensor_close(struct cu_sensor *sensor);
 
-/* How many times the kernel has skipped one of its programs. */
-uint64_t cu_sensor_missed(const struct cu_sensor *sensor);
+struct cu_misses cu_sensor_missed(const struct cu_sensor *sensor);
 
 /* The slot of the sandbox that a process belongs to; -ENOENT if none, -ESRCH if it has gone. */
 int cu_sensor_slot_of(const struct cu_sensor *sensor, int pid);

@@ -1,6 +1,7 @@
 #include "collector/station.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -84,7 +85,8 @@ static int open_socket(struct cu_station *station)
     return 0;
 }
 
-int cu_station_open(struct cu_station *station, const char *store, bool transient)
+int cu_station_open(struct cu_station *station, const char *store, bool transient,
+                    enum cu_tier tier)
 {
     CU_AUTO_FD int dir = -1;
     int r;
@@ -103,7 +105,10 @@ int cu_station_open(struct cu_station *station, const char *store, bool transien
     CU_TRY(dir);
     CU_TRY(publish_status(station, transient));
     CU_TRY(open_socket(station));
-    return cu_sensor_start(&station->sensor, &station->runtime);
+    CU_TRY(cu_sensor_start(&station->sensor, &station->runtime, tier));
+    snprintf(station->status->tier, sizeof station->status->tier, "%s",
+             cu_tier_names[station->sensor.tier]);
+    return 0;
 }
 
 static uint64_t count_live(const struct cu_sensor *sensor)

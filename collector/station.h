@@ -16,7 +16,8 @@ struct cu_station {
     ((struct cu_station){.store = CU_NO_STORE, .lock = -1, .status_fd = -1, .listener = -1})
 
 /* Gives -EBUSY if another keeper has the store. A daemon takes over from a transient one. */
-int cu_station_open(struct cu_station *station, const char *store, bool transient);
+int cu_station_open(struct cu_station *station, const char *store, bool transient,
+                    enum cu_tier tier);
 
 /* Removes the socket and the status file, and the sensor too unless a sandbox still needs it.
  * Returns whether one does. */

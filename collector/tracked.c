@@ -109,7 +109,7 @@ int cu_tracked_announce(struct cu_collector *c, struct cu_tracked *sandbox, stru
     cu_set_number(&record, CU_F_OWNER, birth->owner);
     cu_set_bytes(&record, CU_F_CGROUP, cgroup);
     cu_set_number(&record, CU_F_INODE, sandbox->slot->cgroup);
-    cu_set_text(&record, CU_F_TIER, CU_TIER);
+    cu_set_text(&record, CU_F_TIER, cu_tier_names[c->sensor->tier]);
     cu_set_text(&record, CU_F_POLICY, cu_policy_names[sandbox->slot->policy % CU_POLICIES]);
     cu_set_bytes(&record, CU_F_BOOT, CU_BYTES_OF(c->boot));
     sandbox->announced = true;

@@ -209,8 +209,13 @@ int cu_connect(struct cu_connection *connection)
                            connection->store, connection->may_start_keeper ? ", or use sudo" : "");
         if (tries)
             usleep(10000);
-        if (r == -ENOTCONN)
+        if (r == -ENOTCONN) {
+            uint64_t before = cu_boot_time();
+
             CU_TRY(start_keeper(connection->store));
+            /* On a slow machine the sensor alone can take longer than that. */
+            deadline += tries ? 0 : cu_boot_time() - before;
+        }
     }
     return cu_fail(-ETIMEDOUT, "another custody holds %s, and does not answer", connection->store);
 }

@@ -90,6 +90,7 @@ struct cu_status {
     uint32_t collector_pid; /* Zero while it is down. */
     bool transient;
     bool hold;
+    char tier[6]; /* The sensor's; empty until it is attached. */
     uint64_t started;
     uint64_t retention;    /* In seconds. */
     uint64_t warn_percent; /* Of the disk left. */

@@ -1,6 +1,5 @@
 import functools
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -8,14 +7,13 @@ import pytest
 from broker import Broker
 from browser import Browser, find_chromium
 from covered import Ledger
-from harness import CUSTODY, Store
+from harness import CUSTODY, Store, why_not_tier
 from service import Daemon
 
 
 @functools.cache
 def why_not_ebpf():
-    doctor = subprocess.run([CUSTODY, "doctor"], capture_output=True, text=True)
-    return doctor.stdout + doctor.stderr if doctor.returncode else None
+    return why_not_tier("trace")
 
 
 def pytest_addoption(parser):

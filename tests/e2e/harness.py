@@ -20,6 +20,14 @@ def wait_for(condition, what):
     return result
 
 
+def why_not_tier(tier):
+    """What `doctor` says, unless the host can record with this tier."""
+    doctor = subprocess.run(
+        [CUSTODY, "doctor"], capture_output=True, text=True, env=os.environ | {"CUSTODY_TIER": tier}
+    )
+    return doctor.stdout + doctor.stderr if doctor.returncode else None
+
+
 def cgroup_root():
     for line in Path("/proc/self/mounts").read_text().splitlines():
         _, point, kind, *_ = line.split()

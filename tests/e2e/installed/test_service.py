@@ -124,6 +124,7 @@ def test_it_records_once_started_and_is_confined(service):
     with pytest.raises(OSError, match="Read-only file system"):
         Path(f"/proc/{keeper}/root/etc/scribble").touch()
     # What the confinement must leave it able to do.
+    assert status["tier"] == "hook"
     assert os.sched_getscheduler(keeper) & ~os.SCHED_RESET_ON_FORK == os.SCHED_FIFO
     assert list(Path("/sys/fs/bpf").glob("custody-*"))
 

@@ -22,6 +22,26 @@ def test_a_host_that_can_record(store):
     assert not store.path.exists()
 
 
+def test_it_says_why_a_tier_does_not_load(store):
+    def sensor(tier):
+        env = os.environ | {"CUSTODY_TIER": tier}
+        return results(store.custody("doctor", "--json", env=env, expect=None))[1]["sensor"]
+
+    hook = sensor("hook")
+    assert sensor("trace")["detail"] == "the trace tier loads"
+    if hook["result"] == "ok":
+        assert sensor("auto")["detail"] == "the hook tier loads"
+    else:
+        assert sensor("auto")["detail"] == f"the trace tier loads; hook does not: {hook['detail']}"
+        refused = store.run("true", env=os.environ | {"CUSTODY_TIER": "hook"}, expect=125)
+        assert hook["detail"] in refused.stderr
+
+
+def test_an_unknown_tier_is_refused(store):
+    refused = store.run("true", env=os.environ | {"CUSTODY_TIER": "lsm"}, expect=125)
+    assert "CUSTODY_TIER must be auto, hook or trace, not 'lsm'" in refused.stderr
+
+
 def test_an_unusable_store_is_a_warning(store):
     store.path.touch()
     store.path /= "below"

@@ -1,15 +1,16 @@
 import os
 
 import pytest
-from harness import Store, cgroup_root, wait_for
+from harness import Store, cgroup_root, wait_for, why_not_tier
 
 from sensor.live import waiting
 from sensor.script import X86, Script
 
-TIERS = os.environ.get("CUSTODY_TEST_TIERS", "trace").split(",")
+# Tiers that are named here must work. Otherwise the tests run on those that the kernel offers.
+DEMANDED = [name for name in os.environ.get("CUSTODY_TEST_TIERS", "").split(",") if name]
 
 
-@pytest.fixture(scope="package", autouse=True, params=TIERS)
+@pytest.fixture(scope="package", autouse=True, params=DEMANDED or ["trace", "hook"])
 def tier(request):
     """`hook` or `trace`. Every test here runs on each, and so does any collector that it starts."""
     with pytest.MonkeyPatch.context() as patch:
@@ -17,12 +18,20 @@ def tier(request):
         yield request.param
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="package", autouse=True)
 def store(tier, tmp_path_factory):
     """One store, with a sandbox to keep its collector up: under QEMU a start takes seconds."""
     shared = Store(tmp_path_factory.mktemp("sensor") / "store")
-    with waiting(shared.argv("run", "--", "sh", "-c", "echo; read line; exit 0")):
-        yield shared
+    # `hook` must be what a collector chooses by itself.
+    chosen = os.environ | {"CUSTODY_TIER": "auto" if tier == "hook" else tier}
+    with waiting(shared.argv("run", "--", "sh", "-c", "echo; read line; exit 0"), env=chosen):
+        [start] = shared.query("--kind", "sandbox", "--op", "start")
+        if start["tier"] == tier:
+            yield shared
+            return
+    if DEMANDED:
+        pytest.fail(f"the collector fell back from {tier}:\n{why_not_tier(tier)}")
+    pytest.skip(f"this kernel has no {tier} tier; `custody doctor` says why")
 
 
 @pytest.fixture

@@ -171,7 +171,7 @@ def test_directories_and_deletion_follow_the_descriptor(script, here):
 
 
 @pytest.mark.covers("chmod")
-def test_chmod_and_chown(script, here):
+def test_chmod_and_chown(script, here, tier):
     sub, file = hold(script, "sub"), hold(script, "file")
     recent = None if kernel_has("fchmodat2") else "ENOSYS"
     variants = ["", "32"] if script.narrow else [""]
@@ -182,7 +182,9 @@ def test_chmod_and_chown(script, here):
         script.call("fchmodat", sub, name, 0o600)
         script.expect("chmod", **path, mode=0o600, error=error)
         script.call("fchmodat2", sub, name, 0o640, 0)
-        script.expect("chmod", **path, mode=0o640, error=recent or error)
+        # A call that the kernel lacks reaches no hook.
+        if tier == "trace" or not recent:
+            script.expect("chmod", **path, mode=0o640, error=recent or error)
         script.call("fchownat", sub, name, 70000, 80000, 0)
         script.expect("chown", **path, owner=70000, group=80000, error=error)
         for variant in variants:
@@ -222,7 +224,7 @@ def test_truncate(script, here):
 
 
 @pytest.mark.covers("xattr")
-def test_extended_attributes(script, here):
+def test_extended_attributes(script, here, tier):
     sub, file = hold(script, "sub"), hold(script, "file")
     name = "trusted.custody"  # Unlike user.*, tmpfs has these on every kernel.
     for prefix, target, fields in (
@@ -241,6 +243,8 @@ def test_extended_attributes(script, here):
         ((sub, "inner", 0), given(here / "sub/inner")),
         ((file, 0, AT_EMPTY_PATH), identity(here / "file")),
     ):
+        if error and tier == "hook":
+            break  # A call that the kernel lacks reaches no hook.
         script.call("setxattrat", *target, name, bytes(16), 16)
         script.expect("setxattr", **fields, name=name, error=error)
         script.call("removexattrat", *target, name)

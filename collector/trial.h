@@ -1,0 +1,9 @@
+/* Shows that the hook tier's programs are where system calls really pass. */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+/* A compiler can inline a function into its system call, and still leave a copy that a program
+ * attaches to in vain. So this makes each such call, in a way that fails, and sees that its program
+ * has run. Call it once they are attached. */
+int cu_try_hooks(struct bpf_object *object);
