@@ -3,8 +3,11 @@
 import base64
 import json
 import re
+import shutil
+from pathlib import Path
 
 import pytest
+from digested import sha256sum
 from stories import SECOND, START, Report, Story, hop, quarter
 
 MARKUP = '</script><img src=x onerror=alert(1)><!--<script>{data}&amp;"'
@@ -32,6 +35,7 @@ def big(tmp_path_factory):
 def test_a_real_recording_is_told_truly(store, tmp_path, browser):
     (work := tmp_path / "work").mkdir()
     task = f"touch {work}/allowed {tmp_path}/stray >/dev/null"
+    touch = Path(shutil.which("touch")).resolve()
     identity = ["--name", "job", "--as", "alice", "--via", "coder", "--may-write", work]
     store.run("sh", "-c", task, flags=identity)
     store.run("true", flags=["--name", "unselected", "--as", "bob"])
@@ -47,6 +51,7 @@ def test_a_real_recording_is_told_truly(store, tmp_path, browser):
         (finding,) = rows(page, "findings")
         assert "outside_grant" in finding and f"{tmp_path}/stray" in finding
         assert rows(page, "commands")[0].startswith(f"sh -c '{task}'")
+        assert rows(page, "commands")[-1].split()[:2] == [str(touch), sha256sum(touch)]
         changed = [row.split()[:2] for row in rows(page, "files")]
         assert changed == [["Created", f"{work}/allowed"], ["Created", f"{tmp_path}/stray"]]
         assert rows(page, "posture")[0].startswith("Host's root")
