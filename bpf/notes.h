@@ -19,7 +19,7 @@ struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 8192);
     __type(key, struct piece_key);
-    __uint(value_size, PIECE_SIZE);
+    __type(value, __u8[PIECE_SIZE]);
 } pieces SEC(".maps");
 
 struct copying {
