@@ -1,5 +1,6 @@
 #include <sys/stat.h>
 
+#include "base/dump.h"
 #include "cli/cli.h"
 #include "cli/feed.h"
 #include "collector/keeper.h"
@@ -38,6 +39,7 @@ static int run_daemon(const struct cu_call *call)
     const char *file = cu_option(call, 'c');
     struct cu_destinations destinations;
 
+    CU_TRY(cu_forbid_dumps());
     if (cu_option(call, 'e'))
         return cu_feed_main(call->store, cu_option(call, 'e'));
     if (cu_option(call, 't'))

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/file.h>
 
+#include "base/dump.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -243,6 +244,7 @@ static int export(const struct cu_call *call)
     CU_AUTO_FILTER struct cu_filter filter = CU_ANY_EVENT;
     CU_AUTO(job_end) struct job job = {.cursor_dir = -1, .cursor_lock = -1};
 
+    CU_TRY(cu_forbid_dumps());
     CU_TRY(read_options(call, &job));
     cu_given_filters_read(call, &filters);
     CU_TRY(cu_index_open(call->store, &index));

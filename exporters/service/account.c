@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "base/dump.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -81,6 +82,7 @@ int cu_account_approach(const struct cu_account *account)
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || setgroups(0, NULL) < 0 ||
         setresgid(account->gid, account->gid, account->gid) < 0)
         return cu_fail_errno("cannot change to gid %u", account->gid);
+    CU_TRY(cu_forbid_dumps());
     return prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ? cu_fail_errno("cannot follow the keeper") : 0;
 }
 
@@ -93,7 +95,6 @@ int cu_account_become(const struct cu_account *account)
         syscall(SYS_capset, &header, none) < 0)
         return cu_fail_errno("cannot change to uid %u", account->uid);
     /* Not even its own user may trace it. The change of user has cleared the death signal. */
-    if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
-        return cu_fail_errno("cannot confine the exporter");
-    return 0;
+    CU_TRY(cu_forbid_dumps());
+    return prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ? cu_fail_errno("cannot follow the keeper") : 0;
 }
