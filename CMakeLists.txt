@@ -75,6 +75,7 @@ add_executable(history EXCLUDE_FROM_ALL bench/history.c)
 set_target_properties(history PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 target_link_libraries(history PRIVATE cu_log -Wl,--wrap=clock_gettime,--wrap=fdatasync,--wrap=fsync)
 
+include(cmake/manual.cmake)
 include(cmake/install.cmake)
 
 if(CUSTODY_TESTS)

@@ -5,7 +5,18 @@ install(FILES ${PROJECT_BINARY_DIR}/verifier.html DESTINATION ${CMAKE_INSTALL_DA
 install(FILES packaging/custody.conf packaging/logrotate.conf packaging/rsyslog.conf
   packaging/syslog-ng.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/custody)
 install(DIRECTORY packaging/sigma DESTINATION ${CMAKE_INSTALL_DATADIR}/custody)
-install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} FILES_MATCHING PATTERN *.md)
+install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} FILES_MATCHING PATTERN *.md
+  PATTERN *.png)
+
+if(TARGET manual-pages)
+  install(DIRECTORY ${manual}/man1 DESTINATION ${CMAKE_INSTALL_MANDIR})
+  install(FILES ${manual}/record.schema.json DESTINATION ${CMAKE_INSTALL_DATADIR}/custody)
+  install(FILES ${manual}/bash/custody
+    DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+  install(FILES ${manual}/zsh/_custody DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
+  install(FILES ${manual}/fish/custody.fish
+    DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d)
+endif()
 
 # The rest depends on the prefix, which `cmake --install --prefix` can still change.
 install(CODE "

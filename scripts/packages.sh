@@ -3,13 +3,15 @@
 # shellcheck shell=bash disable=SC2034
 
 build_packages=(
-    gcc libc6-dev cmake ninja-build pkg-config clang
+    gcc libc6-dev cmake ninja-build pkg-config clang python3
     libbpf-dev libcap-dev libinih-dev libjansson-dev libsodium-dev libsqlite3-dev
     libcurl4-openssl-dev libpcre2-dev librdkafka-dev libssl-dev libzstd-dev uthash-dev
     libzip-dev zlib1g-dev
 )
 
 demo_packages=(curl git)
+
+deb_packages=(binutils dpkg-dev xz-utils)
 
 kafka_packages=(kcat python3-confluent-kafka python3-cryptography)
 command -v java >/dev/null || kafka_packages+=('openjdk-17-jre-headless|default-jre-headless')
@@ -19,6 +21,7 @@ test_packages=(
     "${demo_packages[@]}" check e2fsprogs gdb logrotate make mount openssl strace unzip zip
     python3 python3-pytest python3-cbor2 python3-jwcrypto python3-nacl python3-zstandard
     libcbor-dev python3-cryptography python3-venv openssh-client golang-golang-x-mod-dev "${kafka_packages[@]}"
+    "${deb_packages[@]}" bash-completion fish lintian man-db python3-jsonschema zsh
 )
 
 

@@ -1,6 +1,5 @@
 """The shipped unit under real systemd, and the recipes of docs/operations.md that need systemd."""
 
-import contextlib
 import json
 import os
 import pwd
@@ -11,16 +10,12 @@ from pathlib import Path
 
 import pytest
 from feeds.parts import Receiver, feed, status_of
-from harness import CUSTODY, PATIENCE, Store, wait_for, where
+from harness import CUSTODY, wait_for, where
 from runtimes.engines import Runtime, call, chain, check_task, make_root
 
-pytestmark = [
-    pytest.mark.systemd,
-    pytest.mark.skipif(
-        "CUSTODY_SYSTEMD_GUEST" not in os.environ,
-        reason="it changes /etc and /var, so it runs only under scripts/vm --systemd",
-    ),
-]
+from .parts import IN_GUEST, Service, live_sandbox, systemctl, unit
+
+pytestmark = IN_GUEST
 
 BUILD = Path(CUSTODY).parent
 INSTALLED = Path("/usr/local/bin/custody")
@@ -31,41 +26,11 @@ NOBODY = {"user": 65534, "group": 65534, "extra_groups": [], "cwd": "/"}
 ALICE = [("user", "alice", "asserted")]
 
 
-def systemctl(*arguments, expect=0):
-    return call("systemctl", *arguments, expect=expect).stdout.strip()
-
-
-def unit(name):
-    return systemctl("show", "--value", f"--property={name}", "custody")
-
-
-class Service(Store):
-    def __init__(self):
-        super().__init__("/var/lib/custody")
-
-    def argv(self, command, *arguments):
-        return [str(INSTALLED), command, *map(os.fsdecode, arguments)]
-
-    def status(self):
-        return json.loads(self.custody("status", "--json").stdout)
-
-    def whole(self, name):
-        """The records of a sandbox, once it has ended with no gap."""
-
-        def records():
-            lines = self.custody("query", "--json", "--sandbox", name, expect=None).stdout
-            found = [json.loads(line) for line in lines.splitlines()]
-            return where(found, kind="sandbox", op="end") and found
-
-        found = wait_for(records, f"the end of {name}")
-        assert not where(found, kind="gap")
-        return found
-
-
 def install(scratch):
     """As `cmake --install build`, which writes its manifest in what is read-only here."""
     shutil.copy(CUSTODY, scratch)
     shutil.copy(BUILD / "verifier.html", scratch)
+    shutil.copytree(BUILD / "manual", scratch / "manual", dirs_exist_ok=True)
     for script in (BUILD / "cmake_install.cmake", *BUILD.glob("tests/*/cmake_install.cmake")):
         (scratch / script.relative_to(BUILD)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(script, scratch / script.relative_to(BUILD))
@@ -86,30 +51,9 @@ def installation(tmp_path_factory):
 def service(installation):
     try:
         systemctl("start", "custody")
-        yield Service()
+        yield Service(INSTALLED)
     finally:
         print(call("journalctl", "--unit=custody", "--lines=30").stdout)
-
-
-@contextlib.contextmanager
-def live_sandbox(service, name, **options):
-    """Yields a function that has the sandbox make a file. It checks that each is recorded once."""
-    made = []
-    loop = 'while echo && read name; do : >"$name"; done'
-    argv = service.argv("run", "--name", name, "--", "sh", "-c", loop)
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-
-    def act():
-        made.append(f"/tmp/{name}-{len(made)}")
-        print(made[-1], file=process.stdin, flush=True)
-        assert process.stdout.readline()
-
-    with subprocess.Popen(argv, **pipes, **options) as process:
-        assert process.stdout.readline()
-        yield act
-        process.stdin.close()
-        assert process.wait(PATIENCE) == 0
-    assert [r["path"] for r in where(service.whole(name), op="create")] == made
 
 
 def test_it_records_once_started_and_is_confined(service):
