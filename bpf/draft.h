@@ -53,7 +53,7 @@ struct draft {
         __u64 arguments[8];
         __s64 result;
         bool narrow; /* Its pointers have 32 bits. */
-        bool copied; /* Its socket address is the kernel's copy. */
+        bool copied; /* They lead to the kernel's own copies. */
     } call;
 
     union {

@@ -51,6 +51,17 @@ enum cu_event_type {
 
 enum cu_event_flag {
     CU_EVENT_UNCERTAIN = 1 << 0, /* Another task could have changed what the sensor read. */
+    CU_EVENT_PENDING = 1 << 7,   /* It was asked of io_uring, and its result is not known. */
+};
+
+/* Why the sensor could not follow io_uring. */
+enum cu_unseen {
+    CU_UNSEEN_SKIPPED,
+    CU_UNSEEN_OVERFLOW,
+    CU_UNSEEN_NO_ROOM,
+    CU_UNSEEN_UNFINISHED,
+    CU_UNSEEN_SWAPPED,
+    CU_UNSEEN_UNKNOWN,
 };
 
 enum cu_role {
@@ -122,6 +133,7 @@ union cu_detail {
     __u64 all;
     __s64 length; /* TRUNCATE */
     __u32 mode;   /* MKNOD, MKDIR, CHMOD */
+    __u32 reason; /* UNSEEN: enum cu_unseen */
     __u32 status; /* EXIT, as wait() gives it. */
     struct {
         __u32 flags; /* O_*, or all ones if unknown. */

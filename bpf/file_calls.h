@@ -124,7 +124,7 @@ static __always_inline void add_second_operand(struct draft *draft, const struct
 }
 
 /* Every file call but the opens. */
-GLOBAL int on_file_change(struct draft *draft, const struct call *call)
+GLOBAL int describe_file_change(struct draft *draft, const struct call *call)
 {
     if (!draft || !call)
         return 0;
@@ -132,5 +132,11 @@ GLOBAL int on_file_change(struct draft *draft, const struct call *call)
     add_first_operand(draft, call);
     add_second_operand(draft, call);
     add_value(draft, call);
+    return 0;
+}
+
+static __always_inline int on_file_change(struct draft *draft, const struct call *call)
+{
+    describe_file_change(draft, call);
     return submit(draft);
 }

@@ -35,9 +35,7 @@ GLOBAL int add_given_address(struct draft *draft, __u64 source, __u32 length)
         return -EFAULT;
     part_begin(draft);
     address = cursor(draft);
-    if ((draft->call.copied ? bpf_probe_read_kernel(address, size, (void *)source)
-                            : bpf_probe_read_user(address, size, user_memory(draft, source))) ||
-        size < sizeof(__u16)) {
+    if (read_argument(draft, address, size, source) || size < sizeof(__u16)) {
         part_end(draft, CU_PART_ADDRESS, CU_PART_ARGUMENT | CU_PART_UNREADABLE);
         return -EFAULT;
     }

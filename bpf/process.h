@@ -7,6 +7,9 @@
 #include "bpf/standing.h"
 #include "bpf/version.h"
 #include "bpf/walk.h"
+#ifndef HOOK_TIER
+#include "bpf/ring_waiting.h"
+#endif
 
 static __always_inline void add_executable(struct draft *draft)
 {
@@ -195,6 +198,10 @@ static __always_inline void task_exited(struct task_struct *task)
     struct cu_tag *tag;
 
     inherit(task); /* An exec can fail after it has ended the other threads. */
+#ifndef HOOK_TIER
+    if (!signal->live.counter)
+        abandon_requests(task);
+#endif
     tag = process_tag(task);
     if (!tag)
         return;

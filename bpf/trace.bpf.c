@@ -6,6 +6,7 @@
 #include "bpf/mount_calls.h"
 #include "bpf/net_calls.h"
 #include "bpf/numbers.h"
+#include "bpf/ring_complete.h"
 
 GLOBAL int on_return(struct draft *draft, __u64 name)
 {

@@ -32,6 +32,14 @@ static __always_inline const void *user_memory(struct draft *draft, __u64 addres
     return (const void *)untagged(address);
 }
 
+/* Returns zero or a negative errno. */
+static __always_inline long read_argument(struct draft *draft, void *to, __u64 size, __u64 address)
+{
+    if (draft->call.copied)
+        return bpf_probe_read_kernel(to, size, (const void *)address);
+    return bpf_probe_read_user(to, size, user_memory(draft, address));
+}
+
 static __always_inline __u32 pointer_size(const struct draft *draft)
 {
     return draft->call.narrow ? 4 : 8;
@@ -49,9 +57,14 @@ static __always_inline bool read_pointer(struct draft *draft, __u64 address, __u
 /* Copies a string to the cursor. Returns its size with the NUL, or a negative errno. */
 static __always_inline long read_string(struct draft *draft, __u64 address, __u32 limit)
 {
-    long size = bpf_probe_read_user_str(cursor(draft), limit, (const void *)untagged(address));
+    long size;
 
-    rely_on_memory(draft, address, size > 0 ? size : 1);
+    if (draft->call.copied) {
+        size = bpf_probe_read_kernel_str(cursor(draft), limit, (const void *)address);
+    } else {
+        size = bpf_probe_read_user_str(cursor(draft), limit, (const void *)untagged(address));
+        rely_on_memory(draft, address, size > 0 ? size : 1);
+    }
     return size ? size : 1; /* Older kernels count no NUL in an empty string. */
 }
 

@@ -232,8 +232,24 @@ static void decode_connect(struct cu_decoding *decoding)
 static void decode_send(struct cu_decoding *decoding)
 {
     cu_decode_socket(decoding);
-    if (!decoding->event.error)
+    if (!decoding->event.error && !(decoding->event.flags & CU_EVENT_PENDING))
         cu_set_number(decoding->record, CU_F_SIZE, decoding->event.detail.socket.sent);
+}
+
+static void decode_unseen(struct cu_decoding *decoding)
+{
+    static const char *const reasons[] = {
+        [CU_UNSEEN_SKIPPED] = "a request does not report each result",
+        [CU_UNSEEN_OVERFLOW] = "a completion queue overflowed",
+        [CU_UNSEEN_NO_ROOM] = "the sensor had no room to await a result",
+        [CU_UNSEEN_UNFINISHED] = "a request ended unseen, or outlived its process",
+        [CU_UNSEEN_SWAPPED] = "a descriptor changed under a send",
+        [CU_UNSEEN_UNKNOWN] = "a request is of a kind that the sensor does not know",
+    };
+    uint32_t reason = decoding->event.detail.reason;
+
+    if (reason < CU_COUNT(reasons))
+        cu_set_text(decoding->record, CU_F_REASON, reasons[reason]);
 }
 
 static void decode_claim(struct cu_decoding *decoding)
@@ -276,6 +292,7 @@ static const struct {
     [CU_EVENT_LISTEN] = {CU_NET_LISTEN, cu_decode_socket},
     [CU_EVENT_SEND] = {CU_NET_SEND, decode_send},
     [CU_EVENT_CLAIM] = {CU_SANDBOX_START, decode_claim},
+    [CU_EVENT_UNSEEN] = {CU_GAP_IO_URING, decode_unseen},
 };
 
 static bool take_part(struct cu_bytes *in, struct cu_decoding *decoding)
@@ -351,6 +368,8 @@ int cu_decode(struct cu_decoder *decoder, struct cu_bytes event, struct cu_origi
         cu_set_number(record, CU_F_ERROR, head->error);
     if (head->flags & CU_EVENT_UNCERTAIN)
         cu_set_flag(record, CU_F_UNCERTAIN);
+    if (head->flags & CU_EVENT_PENDING)
+        cu_set_flag(record, CU_F_PENDING);
     if (events[head->type].decode)
         events[head->type].decode(&decoding);
     return 0;

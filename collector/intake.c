@@ -128,6 +128,10 @@ static int take_event(struct cu_collector *c, struct cu_tracked *sandbox, struct
     CU_TRY(cu_log_prepare(c->log));
     cu_set_number(&record, CU_F_TIME, cu_to_wall(c, origin.time));
     cu_set_bytes(&record, CU_F_SANDBOX, id);
+    if (cu_type_of(&record) == CU_GAP_IO_URING) {
+        cu_set_number(&record, CU_F_UNTIL, cu_get_number(&record, CU_F_TIME));
+        cu_journal_count_gap(c, CU_GAP_IO_URING);
+    }
     if (cu_take(&origin.posture, &posture, sizeof posture))
         cu_posture_describe(&posture, c->sensor->host_namespaces, &c->scratch, &record);
     return append_event(c, sandbox, &origin, &record);

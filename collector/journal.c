@@ -40,6 +40,11 @@ static void count_gap(struct cu_losses *row, const struct cu_gap *gap)
         row->lost += gap->lost;
 }
 
+void cu_journal_count_gap(struct cu_collector *c, enum cu_type cause)
+{
+    count_gap(c->losses, &(struct cu_gap){cause, CU_SIZE_UNKNOWN, 0, 0});
+}
+
 int cu_journal_gap(struct cu_collector *c, const struct cu_id *sandbox, struct cu_gap gap)
 {
     struct cu_record record;

@@ -25,6 +25,9 @@ struct cu_gap {
 
 int cu_journal_gap(struct cu_collector *c, const struct cu_id *sandbox, struct cu_gap gap);
 
+/* Counts in the status a gap of unknown size that came from the sensor. */
+void cu_journal_count_gap(struct cu_collector *c, enum cu_type cause);
+
 /* Sets the clock, and tells of this start and of how the last collector ended. */
 int cu_journal_start(struct cu_collector *c, const struct cu_recovery *recovery);
 int cu_journal_config(struct cu_collector *c);

@@ -101,6 +101,17 @@ static int fit_hooks(struct bpf_object *object, uint32_t lanes)
     return 0;
 }
 
+/* Some tracepoints have another name, or are absent, in some kernels. */
+static int fit_tracepoints(struct bpf_object *object)
+{
+    struct bpf_program *program;
+
+    bpf_object__for_each_program (program, object)
+        if (strchr(bpf_program__section_name(program), ','))
+            CU_TRY(aim(program));
+    return 0;
+}
+
 static void share_maps(struct bpf_object *object, const char *pins)
 {
     for (size_t i = 0; i < CU_SENSOR_MAPS; i++) {
@@ -130,6 +141,8 @@ int cu_object_load(enum cu_tier tier, const char *pins, struct bpf_object **out)
         share_maps(object, pins);
     if (tier == CU_TIER_HOOK)
         CU_TRY(fit_hooks(object, lanes));
+    else
+        CU_TRY(fit_tracepoints(object));
     r = bpf_object__load(object);
     if (r < 0)
         return cannot_load(r);

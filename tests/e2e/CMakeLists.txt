@@ -13,6 +13,8 @@ add_executable(threads programs/threads.c)
 target_link_libraries(threads PRIVATE Threads::Threads -static)
 add_executable(debugger programs/debugger.c)
 target_link_libraries(debugger PRIVATE -static)
+add_executable(races programs/races.c)
+target_link_libraries(races PRIVATE Threads::Threads -static)
 
 # `calls` knows every system call that the C library names for its ABI.
 function(add_calls name)

@@ -22,7 +22,7 @@ const CAUSES = new Map([
 ]);
 const TIERS = new Map([
   ["trace", "Sees programs, files and connections as the kernel is asked for them. It does not " +
-    "see what is read or written, or work done through io_uring."],
+    "see what is read or written. Work that io_uring hides from it leaves a gap."],
   ["hook", "Sees programs, files and connections inside the kernel's own checks. It does not see " +
     "what is read or written."],
 ]);

@@ -12,6 +12,8 @@
  *   >NAME     nothing, but the call's result is kept under the one letter NAME
  *   <NAME     that result
  *
+ * Calls whose names start with `ring_` are those of ring.h.
+ *
  * All memory lies below 4 GiB, within reach of 32-bit calls.
  */
 #include <err.h>
@@ -21,6 +23,8 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "ring.h"
 
 enum {
     ARENA_SIZE = 4 << 20,
@@ -113,6 +117,25 @@ static long int80(long number, const long *a)
 #endif
 }
 
+static bool use_ring(void)
+{
+    const char *name = *word;
+    long a[LIST_MAX] = {0};
+
+    if (strncmp(name, "ring_", 5) != 0)
+        return false;
+    word++;
+    result = &results[0];
+    read_list(a, ";");
+    if (!strcmp(name, "ring_start"))
+        *result = ring_start(a[0], a[1]);
+    else if (!strcmp(name, "ring_add"))
+        ring_add(a);
+    else
+        *result = ring_run(a[0]);
+    return true;
+}
+
 int main(int argc, char **argv)
 {
     (void)argc;
@@ -123,6 +146,9 @@ int main(int argc, char **argv)
         err(2, "mmap");
 
     for (word = argv + 1; *word;) {
+        if (use_ring())
+            continue;
+
         int narrow = !strcmp(*word, "int80") && word++;
         long number = number_of(*word++), a[LIST_MAX] = {0};
 

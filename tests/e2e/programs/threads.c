@@ -12,7 +12,8 @@
 enum {
     THREADS = 8,
     ROUNDS = 50,
-    OPENS = 500
+    OPENS = 200,
+    CHANGES = 4
 };
 
 static char **arguments;
@@ -93,14 +94,18 @@ static void *flip(void *unused)
 /* Opens a name that flips between "a" and "b", and prints each inode that it got. */
 static void race(void)
 {
+    ino_t last = 0;
+
     start(flip);
-    for (int i = 0; i < OPENS; i++) {
+    for (int i = 0, changes = 0; i < OPENS || changes < CHANGES; i++) {
         int fd = open((const char *)flipped, O_RDONLY);
         struct stat status;
 
         if (fd < 0 || fstat(fd, &status) < 0)
             err(2, "open");
         printf("%llu\n", (unsigned long long)status.st_ino);
+        changes += status.st_ino != last;
+        last = status.st_ino;
         close(fd);
     }
 }

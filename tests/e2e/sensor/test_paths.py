@@ -142,6 +142,7 @@ def test_a_flipping_argument_cannot_hide_the_file(store, programs, here):
     names = {(here / name).stat().st_ino: str(here / name) for name in "ab"}
     opened = where(since_exec(store.query("--sandbox", "named")), op="open")
     assert [(r["inode"], r["path"]) for r in opened] == [(int(n), names[int(n)]) for n in noted]
+    assert set(map(int, noted)) == set(names)
     assert not where(opened, uncertain=True)
 
 
