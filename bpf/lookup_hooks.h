@@ -83,7 +83,9 @@ ON_BUSY_RETURN(cu_lookup, "path_init")
     role = name == thread->second_name ? CU_PART_TO_FILE : CU_PART_FILE;
     begin(draft, 0, pointer_error(RESULT));
     if (draft->event.error) {
-        add_filename(draft, role, PEEK(lookup, dfd), name);
+        /* An empty name stands for a descriptor, which was bad. */
+        if (first)
+            add_filename(draft, role, PEEK(lookup, dfd), name);
     } else {
         if (first)
             add_kernel_text(draft, text_role(role), text);
