@@ -4,7 +4,6 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from broker import Broker
 from browser import Browser, find_chromium
 from covered import Ledger
 from harness import CUSTODY, Store, why_not_tier
@@ -74,6 +73,9 @@ def browser(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def kafka_session(tmp_path_factory):
+    # Its libraries take seconds to load under QEMU, where no test needs them.
+    from broker import Broker
+
     broker = Broker(tmp_path_factory.mktemp("kafka"))
     yield broker
     broker.kill()

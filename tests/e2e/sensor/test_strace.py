@@ -14,6 +14,7 @@ from sensor.script import MARKS
 pytestmark = MARKS
 CALLS = "execve,?open,openat,?creat,connect"
 STRACE = ["strace", "-ff", "-qq", "-y", "-xx", "-s", "65536", "-e", "signal=none", "-e", CALLS]
+STRACE += ["--seccomp-bpf"]  # Stopping at every other call too is slow under QEMU.
 TEXT = r"((?:\\x[0-9a-f]{2})*)"
 
 
