@@ -14,6 +14,12 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_definitions(_GNU_SOURCE CU_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes)
+if(CMAKE_C_COMPILER_ID STREQUAL Clang)
+  add_compile_options(-Wno-string-concatenation) # It objects to a long string in a list.
+  if(CMAKE_C_COMPILER_VERSION VERSION_LESS 15)
+    add_compile_options(-Wno-unused-variable) # It does not count a cleanup as a use.
+  endif()
+endif()
 add_link_options(-Wl,--as-needed)
 include(cmake/hardening.cmake)
 include_directories(${PROJECT_SOURCE_DIR})

@@ -51,8 +51,26 @@ command -v busybox >/dev/null || test_packages+=(busybox-static)
 # For the 32-bit test program, and for scripts/vm.
 if [[ $(uname -m) == x86_64 ]]; then
     # systemd is for the guest. It takes systemd-sysv to make it the host's init.
-    test_packages+=(gcc-multilib qemu-system-x86 systemd xz-utils zstd)
+    test_packages+=(gcc-multilib lld qemu-system-x86 systemd xz-utils zstd)
 fi
 
 # One of the jobs that they time is a run of the tests.
 bench_packages=(bpftrace procps time "${test_packages[@]}")
+
+# For scripts/cross, on the host.
+cross_packages=(lld)
+
+# In the arm64 sysroot, the tools of build_packages give way to what their output links to.
+arm64_libraries() {
+    local gcc
+    gcc=$(gcc -dumpversion)
+    printf '%s\n' "${build_packages[@]}" | grep -e '-dev$'
+    printf '%s\n' check "libgcc-$gcc-dev" "libgcc-$gcc-dev-armhf-cross" libc6-dev-armhf-cross
+}
+
+# What the sensor's tests run in the arm64 guest.
+arm64_guest_packages=(
+    base-files base-passwd bash busybox-static coreutils dash findutils grep libc-bin sed
+    bubblewrap curl dnsmasq-base e2fsprogs gcc git iproute2 mount openssl procps strace util-linux
+    python3 python3-pytest python3-cryptography
+)

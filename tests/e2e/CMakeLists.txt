@@ -18,7 +18,11 @@ target_link_libraries(races PRIVATE Threads::Threads -static)
 
 # `calls` knows every system call that the C library names for its ABI.
 function(add_calls name)
-  execute_process(COMMAND ${CMAKE_C_COMPILER} ${ARGN} -E -dM -include sys/syscall.h -x c /dev/null
+  if(CMAKE_C_COMPILER_TARGET)
+    set(cross --target=${CMAKE_C_COMPILER_TARGET} --sysroot=${CMAKE_SYSROOT})
+  endif()
+  execute_process(
+    COMMAND ${CMAKE_C_COMPILER} ${cross} ${ARGN} -E -dM -include sys/syscall.h -x c /dev/null
     OUTPUT_VARIABLE macros COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX MATCHALL "define SYS_[a-z0-9_]+" names "${macros}")
   list(TRANSFORM names REPLACE "define SYS_(.*)" "{\"\\1\", SYS_\\1},\n")
@@ -33,6 +37,10 @@ endfunction()
 add_calls(calls64)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_calls(calls32 -m32) # Needs gcc-multilib.
+elseif(EXISTS ${CMAKE_SYSROOT}/usr/arm-linux-gnueabihf AND CMAKE_C_COMPILER_ID STREQUAL Clang)
+  # Its own headers must come before those of arm64.
+  add_calls(calls32 --target=arm-linux-gnueabihf
+    -isystem${CMAKE_SYSROOT}/usr/arm-linux-gnueabihf/include)
 endif()
 
 # Writes logs through the real writer, so it links what that was built with.

@@ -4,7 +4,7 @@ import pytest
 from harness import Store, cgroup_root, wait_for, why_not_tier
 
 from sensor.live import waiting
-from sensor.script import X86, Script
+from sensor.script import ABIS, Script
 
 # Tiers that are named here must work. Otherwise the tests run on those that the kernel offers.
 DEMANDED = [name for name in os.environ.get("CUSTODY_TEST_TIERS", "").split(",") if name]
@@ -43,7 +43,7 @@ def here(tmp_path):
     os.umask(before)
 
 
-@pytest.fixture(params=["calls64", "calls32"] if X86 else ["calls64"])
+@pytest.fixture(params=ABIS)
 def script(request, store, programs, here):
     """Runs the test once for each ABI."""
     return Script(store, programs / request.param, here)

@@ -3,20 +3,44 @@
 import os
 import platform
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
+from harness import CUSTODY
 
 MARKS = [pytest.mark.ebpf, pytest.mark.sensor]
 X86 = platform.machine() == "x86_64"
+# Of the builds for arm64, only that of scripts/cross has a 32-bit compiler.
+HAS_32_BIT = X86 or (Path(CUSTODY).parent / "programs/calls32").exists()
+ABIS = ["calls64", "calls32"] if HAS_32_BIT else ["calls64"]
+ONLY_X86 = pytest.mark.skipif(not X86, reason="uses calls that only x86 has")
 AT_FDCWD = -100
+AT_SYMLINK_NOFOLLOW = 0x100
 AT_REMOVEDIR = 0x200
 AT_EMPTY_PATH = 0x1000
+CREAT = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 CONTEXT = {"host", "seq", "time", "kind", "source", "sandbox", "n", "chain", "process"}
 # The collector adds these to some execs.
 CONTEXT |= {"euid", "capabilities", "seccomp", "host_namespaces", "no_new_privs"}
 CONTEXT |= {"sha256", "script_sha256", "script_reason"}
 # Calls that are newer than some C libraries' headers: their number, and their first kernel.
 RECENT = {"fchmodat2": (452, (6, 6)), "setxattrat": (463, (6, 13)), "removexattrat": (466, (6, 13))}
+# 64-bit Arm lacks the older calls, so there a script makes the one that took their place.
+SUCCESSORS = {
+    "open": lambda *rest: ("openat", AT_FDCWD, *rest),
+    "creat": lambda path, mode: ("openat", AT_FDCWD, path, CREAT, mode),
+    "mknod": lambda *rest: ("mknodat", AT_FDCWD, *rest),
+    "mkdir": lambda *rest: ("mkdirat", AT_FDCWD, *rest),
+    "rmdir": lambda path: ("unlinkat", AT_FDCWD, path, AT_REMOVEDIR),
+    "unlink": lambda path: ("unlinkat", AT_FDCWD, path, 0),
+    "rename": lambda old, new: ("renameat", AT_FDCWD, old, AT_FDCWD, new),
+    "link": lambda old, new: ("linkat", AT_FDCWD, old, AT_FDCWD, new, 0),
+    "symlink": lambda text, path: ("symlinkat", text, AT_FDCWD, path),
+    "chmod": lambda *rest: ("fchmodat", AT_FDCWD, *rest),
+    "chown": lambda *rest: ("fchownat", AT_FDCWD, *rest, 0),
+    "lchown": lambda *rest: ("fchownat", AT_FDCWD, *rest, AT_SYMLINK_NOFOLLOW),
+    "dup2": lambda old, new: ("dup3", old, new, 0),
+}
 
 
 @dataclass
@@ -82,6 +106,8 @@ class Script:
 
     def call(self, name, *arguments):
         """Adds a call, and returns a stand-in for its result."""
+        if name in SUCCESSORS and not (X86 or self.narrow):
+            name, *arguments = SUCCESSORS[name](*arguments)
         result = Kept(chr(ord("0") + self.kept % 75))
         self.kept += 1
         self.words += str(RECENT[name][0] if name in RECENT else name).split()

@@ -12,12 +12,13 @@ from sensor.script import (
     AT_FDCWD,
     AT_REMOVEDIR,
     MARKS,
+    ONLY_X86,
     X86,
     identity,
     kernel_has,
 )
 
-pytestmark = [*MARKS, pytest.mark.skipif(not X86, reason="uses calls that only x86 has")]
+pytestmark = MARKS
 NEW = {"device": ANY, "inode": ANY}
 
 
@@ -206,11 +207,12 @@ def test_chmod_and_chown(script, here, tier):
 
 @pytest.mark.covers("truncate")
 def test_truncate(script, here):
-    o_largefile = 0o100000
+    o_largefile = 0o100000 if X86 else 0o400000
     writable = hold(script, "file", os.O_WRONLY | o_largefile, "write")
     readable = hold(script, "file")
     large = (1 << 32) + 5
-    sizes = [("", [3], 3), ("64", [5, 1], large) if script.narrow else ("", [large], large)]
+    halves = [5, 1] if X86 else [99, 5, 1]  # Arm starts a pair of registers at an even one.
+    sizes = [("", [3], 3), ("64", halves, large) if script.narrow else ("", [large], large)]
     for variant, arguments, size in sizes:
         for name, error in (("file", None), ("sub", "EISDIR")):
             script.call(f"truncate{variant}", name, *arguments)
@@ -253,6 +255,7 @@ def test_extended_attributes(script, here, tier):
 
 
 @pytest.mark.covers("int80")
+@ONLY_X86
 def test_other_ways_into_the_kernel(script64, here):
     # Call 10 is unlink for i386 and mprotect for x86-64; call 87 is swapon and unlink.
     script64.call("int80 10", "file")
@@ -264,6 +267,7 @@ def test_other_ways_into_the_kernel(script64, here):
 
 
 @pytest.mark.covers("int80")
+@ONLY_X86
 def test_x32_calls_keep_their_meaning(script64, here):
     x32 = 0x40000000
     script64.call(x32 | 83, "made", 0o700)

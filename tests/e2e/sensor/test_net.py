@@ -11,7 +11,7 @@ from socket import AF_INET, AF_INET6, AF_UNIX, SOCK_DGRAM, SOCK_NONBLOCK, SOCK_S
 import pytest
 from harness import where
 
-from sensor.script import ANY, AT_FDCWD, MARKS, X86, Script, actions, since_exec
+from sensor.script import ABIS, ANY, AT_FDCWD, MARKS, X86, Script, actions, since_exec
 
 pytestmark = MARKS
 LOOPBACK = {AF_INET: "127.0.0.1", AF_INET6: "::1"}
@@ -26,7 +26,7 @@ class Multiplexed(Script):
         return super().call(name, *arguments)
 
 
-@pytest.fixture(params=["calls64", "calls32", "socketcall"] if X86 else ["calls64"])
+@pytest.fixture(params=[*ABIS, "socketcall"] if X86 else ABIS)
 def script(request, store, programs, here):
     if request.param == "socketcall":
         return Multiplexed(store, programs / "calls32", here)
@@ -118,7 +118,7 @@ def test_listen_and_accept(script):
             script.call("listen", server.fileno(), 8)
             script.expect("listen", protocol="tcp", address=host, port=server.getsockname()[1])
             # i386 has a plain accept only through socketcall.
-            plain = not script.narrow or isinstance(script, Multiplexed)
+            plain = not (X86 and script.narrow) or isinstance(script, Multiplexed)
             for name in ("accept", "accept4") if plain else ("accept4",):
                 client = stack.enter_context(socket.create_connection(server.getsockname()[:2]))
                 script.call(name, server.fileno(), 0, 0, 0)
