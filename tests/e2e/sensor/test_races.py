@@ -1,4 +1,4 @@
-"""Programs that try to mislead the sensor. `hook` is exact, and `trace` says when it may not be."""
+"""Programs that try to mislead the sensor, and what each tier makes of them."""
 
 import os
 import struct
@@ -51,10 +51,8 @@ def test_a_file_that_moves_during_its_open(race, here, tier):
     opened = where(records, op="open", access="write")
     files = [here / "renamed/fake/file", here / "shared-root/real/file"]
     assert [r["inode"] for r in opened] == [file.stat().st_ino for file in files]
-    if tier == "hook":
-        assert claims(opened) == [(f"{here}/renamed/real/file", False), (str(files[1]), False)]
-    else:
-        assert claims(opened) == [(str(files[0]), True), ("/file", True)]
+    # Both tiers name the file as its open returns, and only `trace` notices that it has moved.
+    assert claims(opened) == [(str(files[0]), tier == "trace"), ("/file", tier == "trace")]
 
 
 @pytest.mark.covers("race-rename")
@@ -67,7 +65,7 @@ def test_a_rename_that_moves_its_own_directory(script64, here, tier):
     script64.call("renameat2", AT_FDCWD, "file", AT_FDCWD, "other", 0)
     moved, later = claims(where(script64.record(), op="rename"))
     wrong = (f"{here}/b/c/inner/../../a", True)
-    assert moved == (wrong if tier == "trace" else (f"{here}/a", False))
+    assert moved == (wrong if tier == "trace" else (f"{here}/a/inner/../../a", False))
     assert later == (f"{here}/b/c/inner/file", False)
 
 

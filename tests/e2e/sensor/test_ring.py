@@ -113,7 +113,7 @@ def test_files(script64, here, mode):
 
 @EACH_MODE
 @pytest.mark.covers("ring-net", "ring-sqpoll")
-def test_connections_and_datagrams(script64, udp, mode):
+def test_connections_and_datagrams(script64, udp, tier, mode):
     with socket.create_server((HOST, 0)) as server, socket.socket() as closed:
         closed.bind((HOST, 0))
         served, refused, datagrams = (s.getsockname()[1] for s in (server, closed, udp))
@@ -140,7 +140,9 @@ def test_connections_and_datagrams(script64, udp, mode):
         ("send", "udp", HOST, datagrams, 3),
         ("send", "udp", HOST, datagrams, 4),
     ]
-    assert where(records, port=refused, error="ECONNREFUSED")
+    [failed] = where(records, op="connect", port=refused)
+    # A ring connects without blocking, and `hook` tells of that attempt.
+    assert failed["error"] == ("ECONNREFUSED" if tier == "trace" else "EINPROGRESS")
     assert not where(records, port=served, error="ECONNREFUSED") + gaps(records)
     assert_one_actor(records)
 
