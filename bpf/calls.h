@@ -133,6 +133,7 @@ struct call {
     X(removexattr, REMOVEXATTR, CWD, A0, .value = A1)                                              \
     X(fremovexattr, REMOVEXATTR, A0, NONE, .value = A1)                                            \
     X(removexattrat, REMOVEXATTR, A0, A1, .flags = A2, .value = A3)                                \
+    X(socket, SOCKET, NONE, NONE)                                                                  \
     X(connect, CONNECT, A0, A1)                                                                    \
     X(accept, ACCEPT, A0, NONE)                                                                    \
     X(listen, LISTEN, A0, NONE)                                                                    \

@@ -5,6 +5,7 @@
 
 #include "bpf/enrol.h"
 #include "bpf/process.h"
+#include "bpf/traffic.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 

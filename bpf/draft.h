@@ -229,27 +229,24 @@ static __always_inline void count_loss(struct cu_slot *slot)
     __sync_fetch_and_add(&slot->lost, 1);
 }
 
-/* Puts the event in its sandbox's ring or counts it as lost, and applies the sandbox's policy. */
-GLOBAL int submit(struct draft *draft)
+/* NULL if the draft's sandbox has ended. */
+static __always_inline struct cu_slot *slot_for(const struct draft *draft)
+{
+    __u32 number = draft->slot;
+    struct cu_slot *slot = bpf_map_lookup_elem(&slots, &number);
+
+    return slot && slot->token == draft->event.token ? slot : NULL;
+}
+
+/* Puts the event in its sandbox's ring or counts it as lost, and wakes the keeper in time. True if
+ * the ring is down to its last reserve. */
+static __always_inline bool deliver(struct draft *draft, struct cu_slot *slot)
 {
     __u64 size, capacity = 0, used = 0;
-    struct cu_slot *slot;
+    __u32 number = draft->slot;
+    void *ring = bpf_map_lookup_elem(&rings, &number);
     bool lost = true;
-    __u32 number;
-    void *ring;
 
-    if (!draft)
-        return 0;
-    number = draft->slot;
-    slot = bpf_map_lookup_elem(&slots, &number);
-    if (!slot || slot->token != draft->event.token)
-        return 0;
-    stamp(draft, slot);
-#ifndef HOOK_TIER
-    doubt_if(draft, is_shaken(&draft->basis, (__u64)draft->task, number, draft->event.token));
-#endif
-
-    ring = bpf_map_lookup_elem(&rings, &number);
     if (ring) {
         __u64 before = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA), mark, flags;
 
@@ -262,11 +259,23 @@ GLOBAL int submit(struct draft *draft)
     }
     if (lost)
         count_loss(slot);
-
     if (slot->policy != CU_POLICY_DROP && used > capacity >> CU_RING_PRESSURE_SHIFT)
         wake_keeper(slot, number);
-    if (slot->policy == CU_POLICY_STRICT && draft->acting &&
-        (lost || used > capacity - capacity / 8))
+    return lost || used > capacity - capacity / 8;
+}
+
+/* Delivers an event about the draft's task, and applies the sandbox's policy. */
+GLOBAL int submit(struct draft *draft)
+{
+    struct cu_slot *slot = draft ? slot_for(draft) : NULL;
+
+    if (!slot)
+        return 0;
+    stamp(draft, slot);
+#ifndef HOOK_TIER
+    doubt_if(draft, is_shaken(&draft->basis, (__u64)draft->task, draft->slot, draft->event.token));
+#endif
+    if (deliver(draft, slot) && slot->policy == CU_POLICY_STRICT && draft->acting)
         bpf_send_signal(SIGKILL);
     return 0;
 }

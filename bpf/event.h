@@ -10,6 +10,7 @@
 #define CU_PATH_MAX 4096
 #define CU_ARGV_MAX (128 * 1024)
 #define CU_ENV_MAX (32 * 1024)
+#define CU_PAYLOAD_MAX 4096
 
 /* The largest event is an exec: an argv, an environment, and five paths with their heads. */
 #define CU_EVENT_MAX (CU_ARGV_MAX + CU_ENV_MAX + 5 * CU_PATH_MAX + 1024)
@@ -47,11 +48,17 @@ enum cu_event_type {
     CU_EVENT_SEND,
     CU_EVENT_CLAIM,  /* The first in a slot that the sensor has claimed. TEXT is the cgroup. */
     CU_EVENT_UNSEEN, /* What io_uring hid. */
+    CU_EVENT_QUESTION,
+    CU_EVENT_ANSWER,
+    CU_EVENT_HELLO,
+    CU_EVENT_OUTCOME,
+    CU_EVENT_CLOSE,
+    CU_EVENT_SOCKET,
 };
 
 enum cu_event_flag {
     CU_EVENT_UNCERTAIN = 1 << 0, /* Another task could have changed what the sensor read. */
-    CU_EVENT_PENDING = 1 << 7,   /* It was asked of io_uring, and its result is not known. */
+    CU_EVENT_PENDING = 1 << 7,   /* Its result is not known yet, or io_uring hid it. */
 };
 
 /* Why the sensor could not follow io_uring. */
@@ -85,6 +92,8 @@ enum cu_role {
     CU_PART_VERSION,   /* A struct cu_version, of an exec's executable. */
     CU_PART_SCRIPT_VERSION, /* The same of the script that the kernel read, */
     CU_PART_SCRIPT_FILE,    /* and a walk from it. */
+    CU_PART_FLOW,           /* A struct cu_flow. The head then has no ppid, uid or comm. */
+    CU_PART_PAYLOAD,        /* The start of a DNS message, or of a TLS handshake message. */
     CU_PART_ROLES,
 };
 
@@ -124,6 +133,12 @@ enum cu_namespace {
     CU_NS_USER,
     CU_NS_UTS,
     CU_NAMESPACES,
+};
+
+enum cu_flow_flag {
+    CU_FLOW_INHERITED = 1 << 0, /* The connection was made outside the sandbox. */
+    CU_FLOW_ADMIN = 1 << 1,     /* The asker had CAP_NET_ADMIN over the socket's namespace. */
+    CU_FLOW_FORGEABLE = 1 << 2, /* The sandbox may itself have sent this answer. */
 };
 
 #pragma GCC diagnostic push
@@ -227,6 +242,14 @@ struct cu_posture {
     __u64 capabilities; /* The permitted set, within its user namespace. */
     __u32 seccomp;      /* SECCOMP_MODE_* */
     __u32 no_new_privs;
+};
+
+struct cu_flow {
+    __u64 since; /* When the sandbox first used the socket, or zero. */
+    __u64 sent, received;
+    __u32 net, net_owner; /* The socket's network namespace, and the user namespace over that. */
+    __u32 flags;          /* enum cu_flow_flag */
+    __u32 padding;
 };
 
 #pragma GCC diagnostic pop

@@ -2,7 +2,7 @@
 /* System calls on sockets, seen as they return. */
 #pragma once
 
-#include "bpf/socket.h"
+#include "bpf/flow.h"
 #include "bpf/user.h"
 
 #define MESSAGES_MAX 1024 /* UIO_MAXIOV */
@@ -73,7 +73,7 @@ static __always_inline void submit_connect(struct draft *draft, struct sock *soc
                                            __u32 length)
 {
     if (add_peer(draft, (__u64)sock, address, length))
-        submit(draft);
+        submit_connection(draft, (__u64)sock);
 }
 
 GLOBAL int on_connect(struct draft *draft, const struct call *call)
@@ -118,7 +118,7 @@ GLOBAL int on_accept(struct draft *draft, const struct call *call)
     sock = begin_on_socket(draft, CU_EVENT_ACCEPT,
                            error ? argument(draft, call->fd) : (__u64)draft->call.result);
     add_accepted(draft, sock);
-    return submit(draft);
+    return submit_connection(draft, (__u64)sock);
 }
 
 struct message {
@@ -192,6 +192,11 @@ GLOBAL int on_message(struct draft *draft, const struct call *call, __u32 index)
     if (!draft || !call)
         return false;
     sock = begin_on_socket(draft, CU_EVENT_SEND, argument(draft, call->fd));
+    if (draft->event.detail.socket.family == AF_PACKET) {
+        read_message(draft, call, index, &message);
+        submit_frame(draft, message.sent);
+        return true;
+    }
     if (!is_told_message(draft, argument(draft, call->flags)))
         return false;
     read_message(draft, call, index, &message);
@@ -227,9 +232,9 @@ GLOBAL int unpack_socketcall(struct draft *draft)
     static const struct {
         __u8 name, count;
     } multiplexed[SOCKETCALL_LIMIT + 1] = {
-        [3] = {CALL_connect, 3}, [4] = {CALL_listen, 2},    [5] = {CALL_accept, 3},
-        [9] = {CALL_send, 4},    [11] = {CALL_sendto, 6},   [16] = {CALL_sendmsg, 3},
-        [18] = {CALL_accept, 4}, [20] = {CALL_sendmmsg, 4},
+        [1] = {CALL_socket, 3},   [3] = {CALL_connect, 3}, [4] = {CALL_listen, 2},
+        [5] = {CALL_accept, 3},   [9] = {CALL_send, 4},    [11] = {CALL_sendto, 6},
+        [16] = {CALL_sendmsg, 3}, [18] = {CALL_accept, 4}, [20] = {CALL_sendmmsg, 4},
     };
     __u32 packed[6] = {};
     __u64 number, size;

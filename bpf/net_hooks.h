@@ -74,10 +74,10 @@ static __always_inline __u16 connect_error(int result)
 }
 
 /* A relative address loses a working directory that others share. */
-static __always_inline void submit_copied(struct draft *draft, __u32 address_size)
+static __always_inline void submit_copied(struct draft *draft, __u64 sock, __u32 address_size)
 {
     drop_if_doubted(draft, sizeof draft->event + sizeof(struct cu_part) + address_size);
-    submit(draft);
+    submit_connection(draft, sock);
 }
 
 ON_BUSY_ENTRY(cu_will_connect, "security_socket_connect")
@@ -110,7 +110,7 @@ ON_BUSY_RETURN(cu_connect_file, "__sys_connect_file")
     }
     begin_with(draft, CU_EVENT_CONNECT, error, sock);
     if (add_peer(draft, (__u64)sock, ARG(1), ARG(2)))
-        submit_copied(draft, ARG(2));
+        submit_copied(draft, (__u64)sock, ARG(2));
 }
 
 ON_BUSY_RETURN(cu_connect, "__sys_connect")
@@ -133,10 +133,11 @@ ON_BUSY_RETURN(cu_connect, "__sys_connect")
     connects = add_peer(draft, sock, address, thread->address_size);
     if (!is_still_at(draft, ARG(0), sock)) {
         draft->size = sizeof draft->event;
+        sock = 0;
         connects = add_peer(draft, 0, address, thread->address_size);
     }
     if (connects)
-        submit_copied(draft, thread->address_size);
+        submit_copied(draft, sock, thread->address_size);
 }
 
 ON_ENTRY(cu_will_listen, "security_socket_listen")
@@ -194,7 +195,7 @@ ON_BUSY_RETURN(cu_accept_file, "do_accept")
         return;
     begin_with(draft, CU_EVENT_ACCEPT, error, sock);
     add_accepted(draft, sock);
-    submit(draft);
+    submit_connection(draft, (__u64)sock);
 }
 
 ON_BUSY_RETURN(cu_accept, "__sys_accept4")
@@ -246,4 +247,31 @@ ON_BUSY_RETURN(cu_send6, "inet6_sendmsg")
 ON_RETURN(cu_send_page, "udp_sendpage,-")
 {
     end_send(draft, ARG(0), 0, RESULT);
+}
+
+/* Its last argument says that the socket is the kernel's own. */
+ON_RETURN(cu_socket, "__sock_create")
+{
+    if (!(int)ARG(5))
+        tell_socket(draft, ARG(1), ARG(2), ARG(3), error_of(RESULT));
+}
+
+static __always_inline void end_frame(__u64 *ctx, struct draft *draft)
+{
+    __u16 error = error_of(RESULT);
+
+    if (is_restart(error))
+        return;
+    begin_with(draft, CU_EVENT_SEND, error, PEEK((struct socket *)ARG(0), sk));
+    submit_frame(draft, RESULT);
+}
+
+ON_RETURN(cu_frame, "packet_sendmsg,-")
+{
+    end_frame(ctx, draft);
+}
+
+ON_RETURN(cu_old_frame, "packet_sendmsg_spkt,-")
+{
+    end_frame(ctx, draft);
 }

@@ -115,6 +115,7 @@
     X(removexattr, 198, NO, 236, 15, 236) /* lremovexattr */                                       \
     X(fremovexattr, 199, NO, 237, 16, 237)                                                         \
     X(removexattrat, 466, NO, 466, 466, 466)                                                       \
+    X(socket, 41, NO, 359, 198, 281)                                                               \
     X(connect, 42, NO, 362, 203, 283)                                                              \
     X(accept, 43, NO, NO, 202, 285)                                                                \
     X(accept, 288, NO, 364, 242, 366) /* accept4 */                                                \

@@ -50,7 +50,9 @@ struct cu_slot {
     __u32 policy;  /* enum cu_policy */
     __u32 pressed; /* Set by the sensor as it wakes the keeper; cleared by the keeper. */
     __u8 sandbox[16];
-    __u64 claim; /* enum cu_claim */
+    __u64 claim;  /* enum cu_claim */
+    __u64 served; /* A Bloom filter of the addresses from which it could send a DNS answer. */
+    __s64 memos;  /* How many entries it has in the map of that name. */
 
     /* The sensor never reads the rest. It is here so that it outlives the collector. */
     __u64 missed;      /* The count of missed program runs that the log already tells of. */

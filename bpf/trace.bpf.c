@@ -41,6 +41,9 @@ GLOBAL int on_return(struct draft *draft, __u64 name)
         return 0;
     case CU_EVENT_CONNECT:
         return on_connect(draft, &call);
+    case CU_EVENT_SOCKET:
+        return tell_socket(draft, argument(draft, A0), argument(draft, A1), argument(draft, A2),
+                           error);
     case CU_EVENT_LISTEN:
         return on_listen(draft, &call);
     case CU_EVENT_ACCEPT:

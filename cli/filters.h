@@ -33,7 +33,8 @@
     "  --trace ID          a W3C trace id, or a whole traceparent\n"                               \
     "  --call ID           a tool call: its reports, and what its programs did\n"                  \
     "  --path PATH         that file or anything under that directory; or a glob\n"                \
-    "  --address A         ADDRESS, ADDRESS:PORT, [IPV6]:PORT, ADDRESS/BITS or :PORT\n"            \
+    "  --address A         ADDRESS, ADDRESS:PORT, [IPV6]:PORT, ADDRESS/BITS or :PORT;\n"           \
+    "                      or NAME or *.NAME, with or without :PORT\n"                             \
     "  --sha256 HEX        the digest of an executable or a script\n"                              \
     "  --since TIME        RFC 3339, a date in UTC, or an age such as 10m, 2h or 7d\n"             \
     "  --until TIME        the same; a date includes its whole day\n"                              \

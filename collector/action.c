@@ -34,8 +34,9 @@ static unsigned file_triggers(const struct cu_record *record)
 /* A connect on a UDP socket sends nothing, and libc makes them only to sort addresses. */
 static bool tries_to_reach(const struct cu_record *record)
 {
+    /* A frame may go anywhere. */
     if (!cu_has(record, CU_F_ADDRESS))
-        return false;
+        return cu_equal(cu_get_bytes(record, CU_F_PROTOCOL), cu_str("packet"));
     if (cu_address_is_unix(record))
         return cu_get_number(record, CU_F_ERROR) != ENOENT;
     return cu_type_of(record) == CU_NET_SEND ||
@@ -88,6 +89,15 @@ static bool may_write(const struct cu_grant *grant, const struct cu_action *acti
     return cu_grant_may_write(grant, action->paths[0]) || cu_has(action->record, CU_F_MEMFD);
 }
 
+/* Whoever may reach anything may look its name up. */
+static bool may_connect(const struct cu_judge *judge, const struct cu_grant *grant,
+                        const struct cu_record *record)
+{
+    return cu_grant_may_connect(grant, record) ||
+           (grant->lists[CU_MAY_CONNECT].size && judge->resolvers &&
+            cu_resolvers_include(judge->resolvers, record));
+}
+
 static bool is_always_allowed(const struct cu_judge *judge, const struct cu_action *action)
 {
     if (cu_reaches_out(action->record))
@@ -108,7 +118,7 @@ void cu_action_of(struct cu_judge *judge, const struct cu_record *record,
         if (grant->expires && cu_get_number(record, CU_F_TIME) >= grant->expires)
             against |= CU_ON_EXPIRY;
         if ((action->triggers & CU_ON_WRITE && !may_write(grant, action)) ||
-            (action->triggers & CU_ON_CONNECT && !cu_grant_may_connect(grant, record)))
+            (action->triggers & CU_ON_CONNECT && !may_connect(judge, grant, record)))
             against |= CU_ON_OUTSIDE_GRANT;
     }
     if (against && !is_always_allowed(judge, action))

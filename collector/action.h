@@ -1,12 +1,14 @@
 /* Reads a kernel record as rules see it, against the grants of its chain. */
 #pragma once
 
+#include "collector/net/resolvers.h"
 #include "collector/rules.h"
 #include "log/chains.h"
 
 /* What an action borrows from. All zeros is ready for use, once `socket` is set. */
 struct cu_judge {
-    const char *socket; /* The collector's own, which no grant forbids. */
+    const char *socket;             /* The collector's own, which no grant forbids. */
+    struct cu_resolvers *resolvers; /* Or NULL. */
     struct cu_buf tidy[2];
 };
 

@@ -9,8 +9,8 @@ static const struct {
     const char *name;
     bool named;
 } sections[] = {
-    {"identity", false}, {"issuer", true},   {"rule", true},
-    {"redact", false},   {"reports", false}, {"export", true},
+    {"identity", false}, {"issuer", true}, {"rule", true},     {"redact", false},
+    {"reports", false},  {"export", true}, {"network", false},
 };
 
 static void put_string(struct cu_buf *out, struct cu_bytes text, bool lower)

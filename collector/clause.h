@@ -1,6 +1,6 @@
 /* Settings that the config only carries: each is read by the part of the collector that it is for.
- * They are those under [identity], [issuer NAME], [rule NAME], [redact], [reports] and
- * [export NAME]. */
+ * They are those under [identity], [issuer NAME], [rule NAME], [redact], [reports],
+ * [network] and [export NAME]. */
 #pragma once
 
 #include "collector/config.h"

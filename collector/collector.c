@@ -219,6 +219,8 @@ static int start(struct loop *loop, int listener)
         return cu_fail_errno("cannot make an epoll");
     CU_TRY(cu_terms_load(&c->config, &c->terms));
     CU_TRY(cu_runtime_find(c->store->path, &c->runtime));
+    c->book = cu_book_open(c->runtime.dir);
+    CU_TRY(c->book);
     c->judge.socket = c->runtime.socket.sun_path;
     c->missed = cu_sensor_missed(c->sensor).total;
     CU_TRY(cu_log_open(c->store, &options, &c->log, &recovery));
@@ -254,6 +256,7 @@ static void free_collector(struct cu_collector *c)
     cu_buf_free(&c->scratch);
     cu_buf_free(&c->found);
     cu_log_free(c->log);
+    cu_fd_drop(&c->book);
     cu_fd_drop(&c->epoll);
     free(c);
 }
@@ -264,6 +267,7 @@ int cu_collect(const struct cu_inheritance *from)
     struct cu_collector *c = loop.c;
     int r;
 
+    c->book = -1;
     c->store = from->store;
     c->sensor = from->sensor;
     c->status = from->status;

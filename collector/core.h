@@ -6,6 +6,7 @@
 #include "collector/collector.h"
 #include "collector/decode.h"
 #include "collector/digests.h"
+#include "collector/net/addressbook.h"
 #include "collector/terms.h"
 #include "log/writer.h"
 
@@ -56,6 +57,9 @@ struct cu_collector {
     struct cu_digests digests;
     struct cu_buf scratch;
     struct cu_id boot;
+    struct cu_book_page names; /* Those of the record in hand. */
+    int book;
+    bool book_failed;
     int epoll;
     bool stopping;
     bool alarmed; /* The coming commit holds a finding, so its key goes at once. */

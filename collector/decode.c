@@ -224,7 +224,7 @@ static void decode_connect(struct cu_decoding *decoding)
     const struct cu_event_head *event = &decoding->event;
 
     cu_decode_socket(decoding);
-    if (event->error == EINPROGRESS ||
+    if (event->error == EINPROGRESS || event->flags & CU_EVENT_PENDING ||
         (event->error == EINTR && event->detail.socket.family != AF_UNIX))
         cu_set_flag(decoding->record, CU_F_PENDING);
 }
@@ -290,6 +290,12 @@ static const struct {
     [CU_EVENT_CONNECT] = {CU_NET_CONNECT, decode_connect},
     [CU_EVENT_ACCEPT] = {CU_NET_ACCEPT, cu_decode_socket},
     [CU_EVENT_LISTEN] = {CU_NET_LISTEN, cu_decode_socket},
+    [CU_EVENT_QUESTION] = {CU_NET_DNS, cu_decode_dns},
+    [CU_EVENT_ANSWER] = {CU_NET_DNS, cu_decode_dns},
+    [CU_EVENT_HELLO] = {CU_NET_TLS, cu_decode_hello},
+    [CU_EVENT_OUTCOME] = {CU_NET_OUTCOME, cu_decode_socket},
+    [CU_EVENT_CLOSE] = {CU_NET_CLOSE, cu_decode_close},
+    [CU_EVENT_SOCKET] = {CU_NET_SOCKET, cu_decode_socket},
     [CU_EVENT_SEND] = {CU_NET_SEND, decode_send},
     [CU_EVENT_CLAIM] = {CU_SANDBOX_START, decode_claim},
     [CU_EVENT_UNSEEN] = {CU_GAP_IO_URING, decode_unseen},
@@ -362,6 +368,9 @@ int cu_decode(struct cu_decoder *decoder, struct cu_bytes event, struct cu_origi
     origin->ran = decoder->ran;
     origin->target = decoding.parts[CU_PART_TARGET].bytes;
     origin->reached = decoding.parts[CU_PART_REACHED].bytes;
+    origin->is_flow =
+        cu_take(&decoding.parts[CU_PART_FLOW].bytes, &decoding.flow, sizeof decoding.flow);
+    origin->flow = decoding.flow;
     origin->posture = decoding.parts[CU_PART_POSTURE].bytes;
     cu_set_number(record, CU_F_TYPE, events[head->type].type);
     if (head->error)
@@ -379,4 +388,5 @@ void cu_decoder_free(struct cu_decoder *decoder)
 {
     for (size_t i = 0; i < CU_COUNT(decoder->texts); i++)
         cu_buf_free(&decoder->texts[i]);
+    cu_dns_free(&decoder->dns);
 }

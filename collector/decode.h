@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/event.h"
+#include "collector/net/dns.h"
 #include "schema/record.h"
 
 /* The last item of an ENV that the sensor could not read to its end. */
@@ -29,12 +30,15 @@ struct cu_origin {
     const struct cu_ran_file *ran; /* For an exec: its executable, and then its script. */
     struct cu_bytes target;        /* A struct cu_target, or empty. */
     struct cu_bytes reached;       /* As in CU_PART_REACHED, or empty. */
+    bool is_flow; /* It came from a socket. Its process may have gone, and is only named. */
+    struct cu_flow flow;
 };
 
 /* Holds the text that a decoded record borrows. All zeros is ready for use. */
 struct cu_decoder {
     struct cu_buf texts[8];
     struct cu_ran_file ran[2];
+    struct cu_dns dns;
 };
 
 void cu_decoder_free(struct cu_decoder *decoder);

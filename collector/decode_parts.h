@@ -15,6 +15,7 @@ struct cu_event_part {
 struct cu_decoding {
     struct cu_event_head event;
     struct cu_event_part parts[CU_PART_ROLES];
+    struct cu_flow flow; /* Or zeros. */
     struct cu_decoder *decoder;
     size_t texts_used;
     struct cu_record *record;
@@ -49,3 +50,6 @@ void cu_decode_module(struct cu_decoding *decoding);
 void cu_decode_subject(struct cu_decoding *decoding);
 
 void cu_decode_socket(struct cu_decoding *decoding);
+void cu_decode_dns(struct cu_decoding *decoding);
+void cu_decode_hello(struct cu_decoding *decoding);
+void cu_decode_close(struct cu_decoding *decoding);

@@ -40,11 +40,20 @@ static const char *protocol_name(const union cu_detail *detail)
         return "netlink";
     case AF_PACKET:
         return "packet";
+    case AF_XDP:
+        return "xdp";
     case AF_VSOCK:
         return "vsock";
     default:
         return "other";
     }
+}
+
+static bool has_ports(const union cu_detail *detail)
+{
+    const char *name = protocol_name(detail);
+
+    return strcmp(name, "raw") != 0 && strcmp(name, "icmp") != 0;
 }
 
 static void set_inet(struct cu_decoding *decoding, int family, const void *address, in_port_t port)
@@ -54,7 +63,8 @@ static void set_inet(struct cu_decoding *decoding, int family, const void *addre
 
     inet_ntop(family, address, text, INET6_ADDRSTRLEN);
     cu_set_text(decoding->record, CU_F_ADDRESS, text);
-    cu_set_number(decoding->record, CU_F_PORT, ntohs(port));
+    if (has_ports(&decoding->event.detail))
+        cu_set_number(decoding->record, CU_F_PORT, ntohs(port));
 }
 
 static void decode_ipv4(struct cu_decoding *decoding, struct cu_bytes bytes)
@@ -103,6 +113,8 @@ void cu_decode_socket(struct cu_decoding *decoding)
 
     if (decoding->event.detail.socket.family)
         cu_set_text(decoding->record, CU_F_PROTOCOL, protocol_name(&decoding->event.detail));
+    if (decoding->flow.flags & CU_FLOW_INHERITED)
+        cu_set_flag(decoding->record, CU_F_INHERITED);
     if (address->flags & CU_PART_ARGUMENT)
         cu_set_flag(decoding->record, CU_F_UNRESOLVED);
 

@@ -1,5 +1,6 @@
 #include "collector/findings.h"
 
+#include "schema/address.h"
 #include "schema/outcome.h"
 
 static int add_finding(struct cu_collector *c, const struct cu_rule *rule,
@@ -9,8 +10,8 @@ static int add_finding(struct cu_collector *c, const struct cu_rule *rule,
 
     CU_KEEP_FIELDS(&finding, CU_F_TIME, CU_F_SANDBOX, CU_F_PID, CU_F_PATH, CU_F_TO, CU_F_ACCESS,
                    CU_F_PROTOCOL, CU_F_ADDRESS, CU_F_PORT, CU_F_UNRESOLVED, CU_F_UNCERTAIN,
-                   CU_F_CALL, CU_F_TARGET_PID, CU_F_RESOURCE);
-    if (cu_is_about_privilege(cause) && cu_has(cause, CU_F_NAME))
+                   CU_F_BACKED, CU_F_INHERITED, CU_F_CALL, CU_F_TARGET_PID, CU_F_RESOURCE);
+    if ((cu_is_about_privilege(cause) || cu_peer_name(cause).size) && cu_has(cause, CU_F_NAME))
         cu_set_bytes(&finding, CU_F_NAME, cu_get_bytes(cause, CU_F_NAME));
     cu_set_number(&finding, CU_F_TYPE, CU_FINDING);
     if (cu_has_failed(cause))
@@ -32,6 +33,7 @@ int cu_judge_and_append(struct cu_collector *c, struct cu_tracked *sandbox, stru
     uint64_t seq;
     size_t count;
 
+    c->judge.resolvers = c->terms.resolvers;
     cu_action_of(&c->judge, record, actor.chain, &action);
     /* All that a process does from then on is late, and its first finding says so. */
     if (actor.process && actor.process->overdue)

@@ -6,6 +6,7 @@
 #include "collector/extension.h"
 #include "collector/findings.h"
 #include "collector/journal.h"
+#include "collector/net/naming.h"
 #include "collector/posture.h"
 #include "collector/tracked.h"
 #include "schema/outcome.h"
@@ -68,6 +69,26 @@ static struct cu_actor add_process(struct cu_live_sandbox *live, const struct cu
     return (struct cu_actor){NULL, chain};
 }
 
+/* A socket can outlive its process, and a record must not bring that back to life. */
+static struct cu_actor add_owner(struct cu_live_sandbox *live, const struct cu_origin *origin,
+                                 struct cu_record *record)
+{
+    struct cu_live_process *known = cu_state_process(live, origin->pid);
+    struct cu_live_chain *least = &live->chains.own;
+    const struct cu_live_chain *chain;
+
+    if (known && known->is.started == origin->started) {
+        cu_set_number(record, CU_F_PID, origin->pid);
+        least = known->chain;
+    } else {
+        known = NULL;
+    }
+    chain = cu_extension_in_force(live, origin->chain, least);
+    if (chain != least)
+        cu_set_number(record, CU_F_CHAIN_ID, chain->id);
+    return (struct cu_actor){known, chain};
+}
+
 static int join_call(struct cu_collector *c, struct cu_tracked *sandbox,
                      struct cu_live_sandbox *live, const struct cu_live_process *process,
                      const struct cu_record *exec)
@@ -92,10 +113,13 @@ static int append_event(struct cu_collector *c, struct cu_tracked *sandbox,
                         const struct cu_origin *origin, struct cu_record *record)
 {
     struct cu_live_sandbox *live = cu_live_of(c, sandbox);
-    struct cu_actor actor = add_process(live, origin, record);
+    struct cu_actor actor =
+        origin->is_flow ? add_owner(live, origin, record) : add_process(live, origin, record);
 
     if (origin->target.size || origin->reached.size)
         cu_escape_mark(live, c->sensor->host_namespaces, origin, record);
+    if (cu_has(record, CU_F_PROTOCOL))
+        cu_name_peer(c, sandbox, origin, actor.chain, record);
     if (actor.process && cu_map_size(&sandbox->calls.open) && cu_runs_command(record))
         CU_TRY(join_call(c, sandbox, live, actor.process, record));
     cu_digests_note(c, sandbox, origin, actor.chain->id, record);

@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <stdio.h>
 
+#include "base/cgroup.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/remove.h"
@@ -54,12 +55,32 @@ static int pin_inspector(struct bpf_program *program, const char *pins)
     return 0;
 }
 
+static bool is_for_cgroup(const struct bpf_program *program)
+{
+    enum bpf_prog_type type = bpf_program__type(program);
+
+    return type == BPF_PROG_TYPE_CGROUP_SKB || type == BPF_PROG_TYPE_CGROUP_SOCK ||
+           type == BPF_PROG_TYPE_SOCK_OPS;
+}
+
+static int cannot_attach_at_root(const struct bpf_program *program)
+{
+    int code = errno;
+
+    return cu_fail(-code, "cannot attach %s to the root cgroup: %s", bpf_program__name(program),
+                   code == E2BIG   ? "it has all the programs of that kind that the kernel allows"
+                   : code == EPERM ? "a program there was attached without BPF_F_ALLOW_MULTI"
+                                   : strerror(code));
+}
+
 static int attach(struct bpf_object *object, const char *pins, int dir)
 {
     CU_AUTO_FD int unfinished = cu_dir_make(dir, UNFINISHED, 0700);
+    CU_AUTO_FD int root = cu_cgroup_open("/");
     struct bpf_program *program = NULL;
 
     CU_TRY(unfinished);
+    CU_TRY(root);
     /* On a function the last to be attached runs first, and lanes must run in their order. */
     while ((program = bpf_object__prev_program(object, program))) {
         CU_AUTO_BUF struct cu_buf path = {0};
@@ -72,7 +93,10 @@ static int attach(struct bpf_object *object, const char *pins, int dir)
             CU_TRY(pin_inspector(program, pins));
             continue;
         }
-        link = bpf_program__attach(program);
+        link = is_for_cgroup(program) ? bpf_program__attach_cgroup(program, root)
+                                      : bpf_program__attach(program);
+        if (!link && is_for_cgroup(program))
+            return cannot_attach_at_root(program);
         cu_buf_printf(&path, "%s/" UNFINISHED "/%s", pins, bpf_program__name(program));
         /* A '+' sorts before any character of a name. */
         if (cu_is_later_lane(program))

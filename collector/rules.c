@@ -17,6 +17,7 @@ enum {
 struct targets {
     struct cu_buf globs;     /* Strings, each ended by NUL. */
     struct cu_buf addresses; /* struct cu_address_pattern */
+    struct cu_buf hosts;     /* struct cu_host */
 };
 
 struct rule {
@@ -99,9 +100,20 @@ static bool matches_address(const struct targets *targets, const struct cu_recor
     return false;
 }
 
+static bool matches_host(const struct targets *targets, const struct cu_record *record)
+{
+    struct cu_bytes rest = cu_buf_view(&targets->hosts);
+    struct cu_host host;
+
+    while (cu_take(&rest, &host, sizeof host))
+        if (cu_host_matches(&host, record))
+            return true;
+    return false;
+}
+
 static bool is_about_all(const struct rule *rule)
 {
-    return !rule->about.globs.size && !rule->about.addresses.size;
+    return !rule->about.globs.size && !rule->about.addresses.size && !rule->about.hosts.size;
 }
 
 static bool breaks(const struct rule *rule, const struct cu_action *action)
@@ -109,11 +121,15 @@ static bool breaks(const struct rule *rule, const struct cu_action *action)
     bool found = false;
 
     if (!action->paths[0].size && !action->paths[1].size)
-        found = is_about_all(rule) || matches_address(&rule->about, action->record);
+        found = is_about_all(rule) || matches_address(&rule->about, action->record) ||
+                matches_host(&rule->about, action->record);
     for (size_t i = 0; i < CU_COUNT(action->paths) && !found; i++)
         found = action->paths[i].size &&
                 (is_about_all(rule) || matches_path(&rule->about, action->paths[i])) &&
                 !matches_path(&rule->except, action->paths[i]);
+    /* A claim is enough to break a rule, and never to be excused from one. */
+    if (cu_has(action->record, CU_F_BACKED) && matches_host(&rule->except, action->record))
+        return false;
     return found && !matches_address(&rule->except, action->record) &&
            !matches_path(&rule->except_exe, action->exe);
 }
@@ -155,6 +171,17 @@ static int add_target(struct targets *targets, const char *word)
         return add_glob(targets, word);
     CU_TRY(cu_address_parse(word, &pattern));
     cu_buf_add(&targets->addresses, &pattern, sizeof pattern);
+    return 0;
+}
+
+static int add_host(struct targets *targets, const char *word)
+{
+    struct cu_host host;
+
+    if (!cu_host_parse(word, &host))
+        return cu_fail(-EINVAL, "'%.80s' is not a name such as example.com or *.example.com:443",
+                       word);
+    cu_buf_add(&targets->hosts, &host, sizeof host);
     return 0;
 }
 
@@ -214,9 +241,13 @@ static int read_setting(struct rule *rule, const struct cu_clause *clause)
         return add_target(&rule->except, value);
     if (!strcmp(key, "except_exe"))
         return add_glob(&rule->except_exe, value);
-    if (!strcmp(key, "path") || !strcmp(key, "address")) {
+    if (!strcmp(key, "except_host"))
+        return add_host(&rule->except, value);
+    if (!strcmp(key, "path") || !strcmp(key, "address") || !strcmp(key, "host")) {
         if (rule->triggers & ~MATCHED)
             return cu_fail(-EINVAL, "%s takes no %s; use except to narrow it", rule->is.name, key);
+        if (key[0] == 'h')
+            return add_host(&rule->about, value);
         return key[0] == 'p' ? add_glob(&rule->about, value) : add_target(&rule->about, value);
     }
     if (!strcmp(key, "reason")) {
@@ -224,8 +255,8 @@ static int read_setting(struct rule *rule, const struct cu_clause *clause)
         return 0;
     }
     if (strcmp(key, "enabled") != 0)
-        return cu_clause_unknown(
-            clause, "on, path, address, except, except_exe, severity, reason and enabled");
+        return cu_clause_unknown(clause, "on, path, address, host, except, except_host, "
+                                         "except_exe, severity, reason and enabled");
     CU_TRY(cu_switch_parse(key, value, &enabled));
     rule->silenced = !enabled;
     return 0;
@@ -267,6 +298,8 @@ static int finish_rule(struct cu_rules *rules, const struct rule *rule)
                        rule->is.name);
     if (rule->about.addresses.size && !(rule->triggers & CU_ON_CONNECT))
         return cu_fail(-EINVAL, "%s has an address, but is not on connect", rule->is.name);
+    if (rule->about.hosts.size && !(rule->triggers & CU_ON_CONNECT))
+        return cu_fail(-EINVAL, "%s has a host, but is not on connect", rule->is.name);
     EACH_GLOB(glob, &rule->about)
     sieved &= sieve_add(rules, glob);
     if (!sieved && !rule->silenced)
@@ -331,6 +364,7 @@ static void free_rule(void *pointer)
     for (size_t i = 0; i < CU_COUNT(all); i++) {
         cu_buf_free(&all[i]->globs);
         cu_buf_free(&all[i]->addresses);
+        cu_buf_free(&all[i]->hosts);
     }
     free(rule);
 }

@@ -34,6 +34,7 @@ int cu_settings_describe(const struct cu_config *config, cu_setting_visitor *eac
     each(context, "identity", "require", cu_requirement_names[terms.require]);
     cu_issuers_describe(terms.issuers, each, context);
     each(context, "reports", "keep_text", terms.keep_text ? "yes" : "no");
+    cu_resolvers_describe(config, each, context);
     describe_redaction(config, each, context);
     cu_rules_describe(terms.rules, each, context);
     cu_destinations_describe(config, each, context);

@@ -32,6 +32,7 @@ static int load_all_but_issuers(const struct cu_config *config, struct cu_terms 
             (!strcmp(clause.section, "reports") && read_reports(&clause, terms) < 0))
             return cu_clause_blame(config, &clause);
     CU_TRY(cu_rules_load(config, &terms->rules));
+    CU_TRY(cu_resolvers_load(config, &terms->resolvers));
     return cu_redactor_load(config, &terms->redactor);
 }
 
@@ -39,6 +40,8 @@ void cu_terms_free(struct cu_terms *terms)
 {
     if (terms->rules)
         cu_rules_free(terms->rules);
+    if (terms->resolvers)
+        cu_resolvers_free(terms->resolvers);
     if (terms->redactor)
         cu_redactor_free(terms->redactor);
     if (terms->issuers)

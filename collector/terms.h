@@ -1,6 +1,7 @@
 /* What the config says about identity, findings, secrets and reports, made ready for use. */
 #pragma once
 
+#include "collector/net/resolvers.h"
 #include "collector/redact.h"
 #include "collector/rules.h"
 #include "collector/token.h"
@@ -18,6 +19,7 @@ struct cu_terms {
     enum cu_requirement require;
     bool keep_text;
     struct cu_rules *rules;
+    struct cu_resolvers *resolvers;
     struct cu_redactor *redactor;
     struct cu_issuers *issuers; /* NULL if their key files have gone bad since the check. */
 };

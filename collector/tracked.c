@@ -273,6 +273,7 @@ void cu_tracked_abandon(struct cu_collector *c, uint32_t number)
 
     if (slot->owned)
         cu_cgroup_remove(slot->cgroup);
+    cu_book_erase((struct cu_book){.fd = c->book, .slot = number});
     if (c->sandboxes[number])
         cu_tracked_free(c, c->sandboxes[number]);
     cu_slots_release(c, number);

@@ -178,25 +178,6 @@ static int grant_address(json_t *request, struct cu_bytes address, int port)
     return cu_request_grant(request, "may_connect", cu_buf_str(&word));
 }
 
-static int grant_name_servers(json_t *request)
-{
-    CU_AUTO_BUF struct cu_buf text = {0};
-    struct cu_bytes rest, line, key;
-
-    if (cu_file_read_text(AT_FDCWD, "/etc/resolv.conf", 64 * 1024, &text) < 0)
-        return 0;
-    for (rest = cu_buf_view(&text); cu_text_take_line(&rest, &line);) {
-        struct cu_bytes address;
-
-        if (!cu_take_span(&line, strlen("nameserver"), &key) || !cu_text_is(key, "nameserver"))
-            continue;
-        line = cu_text_trim(line);
-        if (cu_take_until(&line, ' ', &address))
-            CU_TRY(grant_address(request, address, 53));
-    }
-    return 0;
-}
-
 CU_DEFINE_CLEANUP(struct addrinfo *, freeaddrinfo)
 
 int cu_request_grant_host(json_t *request, const char *host)
@@ -207,13 +188,14 @@ int cu_request_grant_host(json_t *request, const char *host)
     int r;
 
     CU_TRY(cu_request_grant(request, "may_connect", host));
-    if (!strcmp(host, "none") || !cu_host_parse(host, &parsed))
+    if (!strcmp(host, "none") || host[0] == '*' || !cu_host_parse(host, &parsed))
         return 0;
+    /* No DNS answer will back a name that comes from /etc/hosts or a local cache. */
     cu_buf_put(&name, parsed.name);
     r = getaddrinfo(cu_buf_str(&name), NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM},
                     &found);
     if (r)
-        cu_warn("cannot find %s (%s), so any connection to it will be a finding", cu_buf_str(&name),
+        cu_warn("cannot find %s (%s), so only a later DNS answer can grant it", cu_buf_str(&name),
                 gai_strerror(r));
     for (const struct addrinfo *it = found; it; it = it->ai_next) {
         char address[NI_MAXHOST];
@@ -222,5 +204,5 @@ int cu_request_grant_host(json_t *request, const char *host)
                          NI_NUMERICHOST))
             CU_TRY(grant_address(request, cu_str(address), parsed.port));
     }
-    return grant_name_servers(request);
+    return 0;
 }

@@ -176,7 +176,7 @@ int cu_filter_parse(struct cu_filter *filter, const struct cu_filter_words *word
         CU_TRY(keep_types(filter, words->ops, true, words->kinds));
     if (words->path)
         CU_TRY(keep_path(filter, words->path, words->cwd));
-    if (words->address)
+    if (words->address && !cu_host_parse(words->address, &filter->host))
         CU_TRY(cu_address_parse(words->address, &filter->address));
     if (words->sha256 && !cu_unhex(cu_str(words->sha256), &filter->digest, sizeof filter->digest))
         return cu_fail(-EINVAL, "--sha256 takes 64 hex digits; not '%.100s'", words->sha256);
@@ -271,6 +271,12 @@ static bool has_digest(const struct cu_record *record, struct cu_bytes digest)
            cu_equal(cu_get_bytes(record, CU_F_SCRIPT_SHA256), digest);
 }
 
+static bool has_peer(const struct cu_filter *filter, const struct cu_record *record)
+{
+    return filter->host.name.size ? cu_host_matches(&filter->host, record)
+                                  : cu_address_matches(&filter->address, record);
+}
+
 static bool has_owner(const struct cu_record *sandbox, uid_t owner)
 {
     return sandbox && cu_has(sandbox, CU_F_OWNER) && cu_get_number(sandbox, CU_F_OWNER) == owner;
@@ -294,5 +300,5 @@ bool cu_filter_accepts(const struct cu_filter *filter, const struct cu_event *ev
             cu_map_get(&filter->rules, cu_op_of(record))) &&
            (!filter->one_digest || has_digest(record, CU_BYTES_OF(filter->digest))) &&
            (!filter->path.size || has_path(filter, record)) &&
-           (!filter->one_address || cu_address_matches(&filter->address, record));
+           (!filter->one_address || has_peer(filter, record));
 }

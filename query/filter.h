@@ -43,6 +43,7 @@ struct cu_filter {
     struct cu_hash digest;
     bool one_address;
     struct cu_address_pattern address;
+    struct cu_host host;   /* In its place, if this has a name. */
     uint64_t since, until; /* Both included. */
     bool failed;
 

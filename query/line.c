@@ -115,11 +115,19 @@ static void put_subject(struct cu_buf *out, struct cu_record *rest)
     cu_unset(rest, CU_F_TARGET_PID);
     put_bare(out, rest, CU_F_TO, CU_ARROW);
     put_bare(out, rest, CU_F_ACCESS, " ");
+    if (cu_type_of(rest) == CU_NET_DNS) {
+        put_bare(out, rest, CU_F_NAME, " ");
+        put_bare(out, rest, CU_F_QUESTION, " ");
+        put_bare(out, rest, CU_F_RCODE, " ");
+    }
     put_bare(out, rest, CU_F_PROTOCOL, " ");
     if (cu_address_is_unix(rest)) {
         put_bare(out, rest, CU_F_ADDRESS, " ");
     } else if (cu_has(rest, CU_F_ADDRESS)) {
-        cu_address_put(&address, rest);
+        cu_peer_put(&address, rest);
+        if (cu_has(rest, CU_F_NAME))
+            cu_unset(rest, CU_F_BACKED);
+        cu_unset(rest, CU_F_NAME);
         cu_buf_putc(out, ' ');
         cu_text_escape(out, cu_buf_view(&address));
         cu_unset(rest, CU_F_ADDRESS);

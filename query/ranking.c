@@ -54,6 +54,20 @@ void cu_ranking_add(struct cu_ranking *ranking, const struct cu_record *fields, 
     rank->favour = CU_MAX(rank->favour, favour);
 }
 
+bool cu_ranking_retract(struct cu_ranking *ranking, const struct cu_record *fields)
+{
+    struct cu_rank *rank;
+
+    ranking->scratch.size = 0;
+    cu_record_encode(fields, &ranking->scratch);
+    rank = cu_map_get(&ranking->by_fields, cu_buf_view(&ranking->scratch));
+    if (!rank || !rank->count)
+        return false;
+    rank->count--;
+    ranking->total--;
+    return true;
+}
+
 static int compare(const void *left, const void *right, void *by_count)
 {
     const struct cu_rank *a = *(struct cu_rank *const *)left, *b = *(struct cu_rank *const *)right;
@@ -70,9 +84,11 @@ void cu_ranking_sort(struct cu_ranking *ranking, bool by_count)
     struct cu_rank *rank;
 
     free(ranking->ranks);
-    ranking->ranks = cu_alloc((ranking->size + 1) * sizeof rank);
+    ranking->ranks = cu_alloc((cu_map_size(&ranking->by_fields) + 1) * sizeof rank);
+    ranking->size = 0;
     CU_MAP_EACH (rank, &ranking->by_fields)
-        ranking->ranks[rank->arrival] = rank;
+        if (rank->count)
+            ranking->ranks[ranking->size++] = rank;
     qsort_r(ranking->ranks, ranking->size, sizeof rank, compare, &by_count);
 }
 

@@ -26,6 +26,9 @@ void cu_ranking_free(struct cu_ranking *ranking);
 /* Counts `fields`, a record cut down to what tells it from others. */
 void cu_ranking_add(struct cu_ranking *ranking, const struct cu_record *fields, unsigned favour);
 
+/* Takes one such count back. False if there was none. */
+bool cu_ranking_retract(struct cu_ranking *ranking, const struct cu_record *fields);
+
 /* Sets `ranks`: the most favoured first, then the most frequent if `by_count`, then the earliest.
  */
 void cu_ranking_sort(struct cu_ranking *ranking, bool by_count);

@@ -347,12 +347,16 @@ static bool draw_network(struct view *view, size_t rows)
     const char *label = "Network";
     size_t shown = draw_attempts(view, &label, CU_BOLD, out, 1 + rows);
     size_t listeners = draw_attempts(view, &label, CU_BOLD, in, 1 + rows - shown);
+    const struct cu_ranking *names = &view->summary->names;
+    size_t named = draw_attempts(view, &label, CU_BOLD, names, 1 + rows - shown - listeners);
 
-    if (!shown && !listeners)
+    if (!shown && !listeners && !named)
         draw_plain(view, label, "none");
-    leave_out(view, cu_ranking_rest(out, shown) + cu_ranking_rest(in, listeners), "network call",
-              "--kind net");
-    return shown + listeners < out->size + in->size;
+    leave_out(view,
+              cu_ranking_rest(out, shown) + cu_ranking_rest(in, listeners) +
+                  cu_ranking_rest(names, named),
+              "network call", "--kind net");
+    return shown + listeners + named < out->size + in->size + names->size;
 }
 
 static bool draw_refusals(struct view *view, size_t rows)

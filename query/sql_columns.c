@@ -40,6 +40,8 @@ static struct cu_db_value field_of(const struct cu_sql_row *row, const struct cu
     if (!record || !cu_has(record, field))
         return CU_DB_NULL;
     switch (cu_fields[field].shape) {
+    case CU_SHAPE_FLAG:
+        return cu_db_uint(1);
     case CU_SHAPE_TEXT:
         return cu_db_text(cu_get_bytes(record, field));
     case CU_SHAPE_TEXTS:
@@ -213,6 +215,7 @@ static struct cu_db_value total(const struct cu_sql_row *row, int offset)
 #define PATH TEXT("path", field, CU_F_PATH)
 #define ERROR TEXT("error", field, CU_F_ERROR)
 #define PEER TEXT("address", field, CU_F_ADDRESS), NUMBER("port", field, CU_F_PORT)
+#define NAMED TEXT("name", field, CU_F_NAME), NUMBER("backed", field, CU_F_BACKED)
 
 static const struct cu_sql_column records[] = EVENT_COLUMNS(
     TEXT("host", of_event, HOST), TEXT("kind", of_event, KIND), TEXT("op", of_event, OP),
@@ -230,11 +233,15 @@ static const struct cu_sql_column files[] = EVENT_COLUMNS(
     NUMBER("inode", field, CU_F_INODE), NUMBER("size", field, CU_F_SIZE), ERROR);
 
 static const struct cu_sql_column connections[] = EVENT_COLUMNS(
-    TEXT("op", of_event, OP), TEXT("protocol", field, CU_F_PROTOCOL), PEER, PATH, ERROR);
+    TEXT("op", of_event, OP), TEXT("protocol", field, CU_F_PROTOCOL), PEER, PATH, ERROR, NAMED,
+    TEXT("question", field, CU_F_QUESTION), TEXT("rcode", field, CU_F_RCODE),
+    TEXT("answers", field, CU_F_ANSWERS), NUMBER("sent", field, CU_F_SENT),
+    NUMBER("received", field, CU_F_RECEIVED), NUMBER("duration_ns", field, CU_F_DURATION));
 
 static const struct cu_sql_column findings[] = EVENT_COLUMNS(
     TEXT("rule", of_event, OP), TEXT("severity", field, CU_F_SEVERITY),
-    TEXT("reason", field, CU_F_REASON), NUMBER("cause_seq", field, CU_F_CAUSE_SEQ), PATH, PEER);
+    TEXT("reason", field, CU_F_REASON), NUMBER("cause_seq", field, CU_F_CAUSE_SEQ), PATH, PEER,
+    NAMED);
 
 static const struct cu_sql_column sandboxes[] = {
     TEXT("id", defined, CU_F_SANDBOX), TEXT("name", defined, CU_F_SANDBOX_NAME),

@@ -161,9 +161,11 @@ static void note_deed(struct cu_steps *steps, struct cu_deeds *deeds, struct cu_
         CU_KEEP_FIELDS(&record, CU_F_TYPE, cut ? CU_F_TRUNCATED : CU_F_TYPE);
         cu_set_bytes(&record, CU_F_ARGV, cu_buf_view(&argv));
     } else {
+        if (!cu_has(&record, CU_F_ADDRESS))
+            cu_unset(&record, CU_F_NAME);
         CU_KEEP_FIELDS(&record, CU_F_TYPE, CU_F_PATH, CU_F_TO, CU_F_PROTOCOL, CU_F_ADDRESS,
-                       CU_F_PORT, CU_F_ERROR, CU_F_PENDING, CU_F_RULE, CU_F_SEVERITY, CU_F_METHOD,
-                       CU_F_URL, CU_F_STATUS);
+                       CU_F_PORT, CU_F_NAME, CU_F_BACKED, CU_F_ERROR, CU_F_PENDING, CU_F_RULE,
+                       CU_F_SEVERITY, CU_F_METHOD, CU_F_URL, CU_F_STATUS);
         cut_texts(&record);
     }
     steps->scratch.size = 0;

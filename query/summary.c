@@ -1,5 +1,7 @@
 #include "query/summary.h"
 
+#include <arpa/nameser.h>
+
 #include "base/json.h"
 #include "base/path.h"
 #include "query/scan.h"
@@ -26,6 +28,7 @@ void cu_summary_free(struct cu_summary *summary)
     cu_directories_free(&summary->directories);
     cu_ranking_free(&summary->destinations);
     cu_ranking_free(&summary->listeners);
+    cu_ranking_free(&summary->names);
     cu_ranking_free(&summary->refusals);
     cu_ranking_free(&summary->confinement.postures);
 }
@@ -95,14 +98,64 @@ static void note_change(struct cu_summary *summary, const struct cu_record *reco
                        type == CU_FILE_RENAME || type == CU_FILE_LINK ? to : path);
 }
 
-/* Counts a record by what it tried, on what, and how that went. */
-static void note_attempt(struct cu_ranking *ranking, const struct cu_record *record)
+/* What a record tried, on what, and how that went. */
+static struct cu_record attempt_of(const struct cu_record *record)
 {
     struct cu_record fields = *record;
 
+    if (!cu_has(record, CU_F_ADDRESS))
+        cu_unset(&fields, CU_F_NAME);
     CU_KEEP_FIELDS(&fields, CU_F_TYPE, CU_F_PATH, CU_F_TO, CU_F_ACCESS, CU_F_PROTOCOL, CU_F_ADDRESS,
-                   CU_F_PORT, CU_F_ERROR, CU_F_PENDING, CU_F_CALL, CU_F_TARGET_PID);
-    cu_ranking_add(ranking, &fields, !cu_has_failed(record));
+                   CU_F_PORT, CU_F_NAME, CU_F_BACKED, CU_F_ERROR, CU_F_PENDING, CU_F_CALL,
+                   CU_F_TARGET_PID);
+    if (cu_type_of(record) == CU_NET_OUTCOME)
+        cu_set_number(&fields, CU_F_TYPE, CU_NET_CONNECT);
+    return fields;
+}
+
+static void note_attempt(struct cu_ranking *ranking, const struct cu_record *record)
+{
+    struct cu_record fields = attempt_of(record);
+
+    /* Lookups outnumber the connections that they are for. */
+    cu_ranking_add(ranking, &fields,
+                   !cu_has_failed(record) && cu_get_number(record, CU_F_PORT) != NS_DEFAULTPORT);
+}
+
+/* An outcome takes the place of its pending connect. */
+static void note_outcome(struct cu_ranking *destinations, const struct cu_record *outcome)
+{
+    static const int errors[] = {EINPROGRESS, EINTR, 0};
+    struct cu_record pending = attempt_of(outcome);
+
+    cu_set_flag(&pending, CU_F_PENDING);
+    for (size_t i = 0; i < CU_COUNT(errors); i++) {
+        cu_set_number(&pending, CU_F_ERROR, (uint64_t)errors[i]);
+        if (!errors[i])
+            cu_unset(&pending, CU_F_ERROR);
+        if (cu_ranking_retract(destinations, &pending)) {
+            note_attempt(destinations, outcome);
+            return;
+        }
+    }
+}
+
+/* Counts the names that no destination shows: those that only a ClientHello gave, and those that
+ * a server would not resolve. */
+static void note_name(struct cu_ranking *names, const struct cu_record *record)
+{
+    struct cu_bytes rcode = cu_get_bytes(record, CU_F_RCODE);
+    struct cu_record fields = attempt_of(record);
+
+    if (!cu_has(record, CU_F_NAME))
+        return;
+    if (cu_type_of(record) == CU_NET_TLS && !cu_has(record, CU_F_BACKED)) {
+        cu_ranking_add(names, &fields, 1);
+    } else if (rcode.size && !cu_equal(rcode, cu_str("NOERROR"))) {
+        CU_KEEP_FIELDS(&fields, CU_F_TYPE, CU_F_NAME);
+        cu_set_bytes(&fields, CU_F_RCODE, rcode);
+        cu_ranking_add(names, &fields, 0);
+    }
 }
 
 static void note_finding(struct cu_ranking *findings, const struct cu_event *event)
@@ -111,7 +164,8 @@ static void note_finding(struct cu_ranking *findings, const struct cu_event *eve
     int severity = cu_severity_rank(cu_get_bytes(&fields, CU_F_SEVERITY));
 
     CU_KEEP_FIELDS(&fields, CU_F_TYPE, CU_F_RULE, CU_F_SEVERITY, CU_F_PATH, CU_F_TO, CU_F_PROTOCOL,
-                   CU_F_ADDRESS, CU_F_PORT, CU_F_FAILED, CU_F_CALL, CU_F_TARGET_PID);
+                   CU_F_ADDRESS, CU_F_PORT, CU_F_NAME, CU_F_BACKED, CU_F_FAILED, CU_F_CALL,
+                   CU_F_TARGET_PID);
     if (cu_last_hop(cu_added_hops(event), &hop)) {
         cu_set_bytes(&fields, CU_F_HOP_TYPE, cu_get_bytes(&hop, CU_F_HOP_TYPE));
         cu_set_bytes(&fields, CU_F_HOP_ID, cu_get_bytes(&hop, CU_F_HOP_ID));
@@ -159,6 +213,10 @@ static int note_event(void *context, const struct cu_event *event)
         summary->reads++;
     else if (cu_is_destination(record))
         note_attempt(&summary->destinations, record);
+    else if (type == CU_NET_OUTCOME)
+        note_outcome(&summary->destinations, record);
+    else if (type == CU_NET_DNS || type == CU_NET_TLS)
+        note_name(&summary->names, record);
     else if (type == CU_NET_LISTEN && !error)
         note_attempt(&summary->listeners, record);
     else if (type == CU_SANDBOX_PAUSE || type == CU_SANDBOX_RESUME)
@@ -195,6 +253,7 @@ int cu_summary_gather(struct cu_summary *summary, struct cu_index *index, const 
     cu_ranking_sort(&summary->commands, false);
     cu_ranking_sort(&summary->destinations, true);
     cu_ranking_sort(&summary->listeners, true);
+    cu_ranking_sort(&summary->names, true);
     cu_ranking_sort(&summary->refusals, true);
     cu_ranking_sort(&summary->confinement.postures, true);
     summary->host_gaps_hidden = owner;
@@ -252,6 +311,7 @@ void cu_summary_json(const struct cu_summary *summary, struct cu_buf *out)
     put_files(out, summary);
     cu_ranking_json(&summary->destinations, "destinations", JSON_ITEMS, out);
     cu_ranking_json(&summary->listeners, "listeners", JSON_ITEMS, out);
+    cu_ranking_json(&summary->names, "names", JSON_ITEMS, out);
     cu_ranking_json(&summary->refusals, "refusals", JSON_ITEMS, out);
     cu_confinement_json(&summary->confinement, out);
     cu_json_uint(out, "pauses", summary->pauses);

@@ -39,6 +39,7 @@ struct cu_summary {
     uint64_t reads;
     struct cu_ranking destinations;
     struct cu_ranking listeners;
+    struct cu_ranking names; /* Those that no destination shows. */
     struct cu_ranking refusals;
     struct cu_confinement confinement;
     uint64_t pauses, paused_time, paused_since;

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <inttypes.h>
+#include <strings.h>
 
 #include "base/text.h"
 
@@ -158,10 +159,15 @@ bool cu_address_meet(const struct cu_address_pattern *a, const struct cu_address
     return true;
 }
 
+static bool is_wildcard(struct cu_bytes name)
+{
+    return cu_starts_with(name, cu_str("*."));
+}
+
 bool cu_host_parse(const char *word, struct cu_host *host)
 {
     struct cu_address_pattern pattern = {.port = -1};
-    size_t size = 0;
+    size_t size = is_wildcard(cu_str(word)) ? 2 : 0;
     bool has_letter = false;
 
     for (; isalnum((unsigned char)word[size]) || (word[size] && strchr("-._", word[size])); size++)
@@ -170,6 +176,35 @@ bool cu_host_parse(const char *word, struct cu_host *host)
         return false;
     *host = (struct cu_host){cu_span(word, size), pattern.port};
     return true;
+}
+
+struct cu_bytes cu_host_bare(struct cu_bytes name)
+{
+    return cu_span(name.data, name.size - (name.size > 1 && name.data[name.size - 1] == '.'));
+}
+
+bool cu_host_covers(struct cu_bytes wide, struct cu_bytes narrow)
+{
+    wide = cu_host_bare(wide);
+    narrow = cu_host_bare(narrow);
+    if (is_wildcard(wide) && narrow.size >= wide.size) {
+        wide = cu_span(wide.data + 1, wide.size - 1);
+        narrow = cu_span(narrow.data + narrow.size - wide.size, wide.size);
+    }
+    return wide.size == narrow.size &&
+           !strncasecmp((const char *)wide.data, (const char *)narrow.data, wide.size);
+}
+
+struct cu_bytes cu_peer_name(const struct cu_record *record)
+{
+    return cu_has(record, CU_F_ADDRESS) ? cu_get_bytes(record, CU_F_NAME) : cu_str("");
+}
+
+bool cu_host_matches(const struct cu_host *host, const struct cu_record *record)
+{
+    return cu_host_covers(host->name, cu_peer_name(record)) &&
+           (host->port < 0 || (cu_has(record, CU_F_PORT) &&
+                               cu_get_number(record, CU_F_PORT) == (uint64_t)host->port));
 }
 
 void cu_address_put(struct cu_buf *out, const struct cu_record *record)
@@ -182,4 +217,24 @@ void cu_address_put(struct cu_buf *out, const struct cu_record *record)
     cu_buf_puts(out, brackets ? "]" : "");
     if (port)
         cu_buf_printf(out, ":%" PRIu64, cu_get_number(record, CU_F_PORT));
+}
+
+void cu_peer_put(struct cu_buf *out, const struct cu_record *record)
+{
+    struct cu_bytes name = cu_peer_name(record);
+    bool backed = name.size && cu_has(record, CU_F_BACKED);
+
+    if (!backed)
+        cu_address_put(out, record);
+    if (!name.size)
+        return;
+    cu_buf_puts(out, backed ? "" : " (claims ");
+    cu_buf_put(out, name);
+    if (backed && cu_has(record, CU_F_PORT))
+        cu_buf_printf(out, ":%" PRIu64, cu_get_number(record, CU_F_PORT));
+    if (backed) {
+        cu_buf_puts(out, " (");
+        cu_buf_put(out, cu_get_bytes(record, CU_F_ADDRESS));
+    }
+    cu_buf_putc(out, ')');
 }

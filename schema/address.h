@@ -33,8 +33,24 @@ struct cu_host {
     int port;             /* Or -1. */
 };
 
-/* Takes a DNS name, with or without :PORT. */
+/* Takes a DNS name, with or without :PORT. `*.` before it stands for one label or more. */
 bool cu_host_parse(const char *word, struct cu_host *host);
+
+/* The name without a dot at its end. */
+struct cu_bytes cu_host_bare(struct cu_bytes name);
+
+/* Whether a name, or all that a wildcard stands for, is within `wide`. Letter case is ignored. */
+bool cu_host_covers(struct cu_bytes wide, struct cu_bytes narrow);
+
+/* This takes no notice of whether the record's name is backed. */
+bool cu_host_matches(const struct cu_host *host, const struct cu_record *record);
+
+/* The host name in a `net` record or its finding; or no bytes. */
+struct cu_bytes cu_peer_name(const struct cu_record *record);
+
+/* Appends `example.com:443 (192.0.2.1)` if the name is backed, `192.0.2.1:443 (claims example.com)`
+ * if not, and only the address if there is none. Not escaped. */
+void cu_peer_put(struct cu_buf *out, const struct cu_record *record);
 
 bool cu_address_is_unix(const struct cu_record *record);
 

@@ -1,7 +1,5 @@
 #include "schema/grant.h"
 
-#include <strings.h>
-
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -94,19 +92,41 @@ int cu_grant_check(const json_t *asked)
     return 0;
 }
 
+/* A port alone stands for every host, which has an empty name here. */
+static bool as_host(const char *word, struct cu_host *host)
+{
+    struct cu_address_pattern pattern;
+
+    if (word[0] != ':' || cu_address_parse(word, &pattern) < 0 || pattern.ip.bits)
+        return cu_host_parse(word, host);
+    *host = (struct cu_host){cu_str(""), pattern.port};
+    return true;
+}
+
+static bool meet_hosts(const struct cu_host *a, const struct cu_host *b, struct cu_buf *out)
+{
+    bool within = !b->name.size || cu_host_covers(b->name, a->name);
+    int port = CU_MAX(a->port, b->port);
+
+    if ((!within && a->name.size && !cu_host_covers(a->name, b->name)) ||
+        (a->port >= 0 && b->port >= 0 && a->port != b->port))
+        return false;
+    cu_buf_put(out, within ? a->name : b->name);
+    if (port >= 0)
+        cu_buf_printf(out, ":%d", port);
+    return true;
+}
+
 /* Appends the destinations that both allow, if there are any. */
 static bool meet_destinations(const char *a, const char *b, struct cu_buf *out)
 {
     struct cu_address_pattern first, second;
     struct cu_host one, other;
 
-    if (cu_host_parse(a, &one) && cu_host_parse(b, &other)) {
-        if (one.name.size != other.name.size || strncasecmp(a, b, one.name.size) != 0 ||
-            (one.port >= 0 && other.port >= 0 && one.port != other.port))
-            return false;
-        cu_buf_puts(out, one.port >= 0 || other.port < 0 ? a : b);
-        return true;
-    }
+    if (cu_host_parse(a, &one) && as_host(b, &other))
+        return meet_hosts(&one, &other, out);
+    if (as_host(a, &one) && cu_host_parse(b, &other))
+        return meet_hosts(&one, &other, out);
     if (cu_address_parse(a, &first) < 0 || cu_address_parse(b, &second) < 0)
         return false;
     if (cu_address_covers(&second, &first)) {
@@ -202,11 +222,14 @@ bool cu_grant_may_connect(const struct cu_grant *grant, const struct cu_record *
     struct cu_bytes rest = grant->lists[CU_MAY_CONNECT], item;
     CU_AUTO_BUF struct cu_buf word = {0};
     struct cu_address_pattern pattern;
+    struct cu_host host;
 
     while (cu_texts_take(&rest, &item)) {
         cu_buf_set(&word, item);
-        if (cu_address_parse(cu_buf_str(&word), &pattern) == 0 &&
-            cu_address_matches(&pattern, record))
+        if (cu_host_parse(cu_buf_str(&word), &host)
+                ? cu_has(record, CU_F_BACKED) && cu_host_matches(&host, record)
+                : cu_address_parse(cu_buf_str(&word), &pattern) == 0 &&
+                      cu_address_matches(&pattern, record))
             return true;
     }
     return !grant->limited[CU_MAY_CONNECT];

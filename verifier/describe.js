@@ -104,7 +104,7 @@ const hopOf = remembered((hop) => {
 const nameOf = ({ id, definition }) => textOf(definition.SANDBOX_NAME) || id.slice(0, 8);
 
 /** The fields that say most, in the order in which a line names them. */
-const HEADLINE = "CALL PATH TO NAME PROTOCOL ADDRESS PORT METHOD URL DECISION RESOURCE REASON CHAIN";
+const HEADLINE = "CALL PATH TO NAME QUESTION RCODE ANSWERS PROTOCOL ADDRESS PORT METHOD URL DECISION RESOURCE REASON CHAIN";
 
 function headlineOf(record) {
   const said = (name) => valueOf(record[name], FIELDS_BY_NAME[name]);
@@ -112,7 +112,10 @@ function headlineOf(record) {
   const labelled = (name) => `${FIELDS_BY_NAME[name].json} ${said(name)}`;
   const main = record.ARGV?.length ? [said("ARGV")] : present(HEADLINE).map(said);
   const digests = record.ARGV ? [] : present("SHA256 SCRIPT SCRIPT_SHA256 SCRIPT_REASON");
-  const others = [...present("TARGET_PID OPTIONS ACCESS STATUS SIGNAL LOST ERROR"), ...digests];
+  const numbers = present("TARGET_PID OPTIONS ACCESS SENT RECEIVED STATUS SIGNAL LOST ERROR");
+  const others = [...numbers, ...digests];
+  const isPeer = "NAME" in record && "ADDRESS" in record && !("QUESTION" in record);
+  if (isPeer && !("BACKED" in record)) main.push("name only claimed");
   return [...main, ...others.map(labelled)].join(" · ");
 }
 

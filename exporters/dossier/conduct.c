@@ -18,7 +18,8 @@ void cu_conduct_free(struct cu_conduct *conduct)
     struct cu_census *all[] = {&conduct->rules,    &conduct->programs,     &conduct->commands,
                                &conduct->postures, &conduct->changes,      &conduct->directories,
                                &conduct->files,    &conduct->destinations, &conduct->listeners,
-                               &conduct->reported, &conduct->digests};
+                               &conduct->reported, &conduct->digests,      &conduct->outcomes,
+                               &conduct->names};
 
     for (size_t i = 0; i < CU_COUNT(all); i++)
         cu_census_free(all[i]);
@@ -41,18 +42,34 @@ static bool holds_any(struct cu_bytes text, const char *bytes)
     return false;
 }
 
+static void put_with_port(struct cu_buf *out, struct cu_bytes host, const struct cu_record *record)
+{
+    bool has_port = cu_has(record, CU_F_PORT), bracketed = has_port && holds_any(host, ":");
+
+    cu_buf_puts(out, bracketed ? "[" : "");
+    cu_buf_put(out, host);
+    cu_buf_puts(out, bracketed ? "]" : "");
+    if (has_port) {
+        cu_buf_putc(out, ':');
+        cu_buf_decimal(out, cu_get_number(record, CU_F_PORT));
+    }
+}
+
+/* A backed name comes first, and a claimed one last. */
 static struct cu_bytes address_of(const struct cu_record *record, struct cu_buf *out)
 {
     struct cu_bytes address = cu_get_bytes(record, CU_F_ADDRESS);
-    bool bracketed = holds_any(address, ":");
+    struct cu_bytes name = cu_get_bytes(record, CU_F_NAME);
+    bool backed = name.size && cu_has(record, CU_F_BACKED);
 
-    if (!cu_has(record, CU_F_PORT))
-        return address;
-    cu_buf_set(out, cu_str(bracketed ? "[" : ""));
-    cu_buf_put(out, address);
-    cu_buf_puts(out, bracketed ? "]:" : ":");
-    cu_buf_decimal(out, cu_get_number(record, CU_F_PORT));
-    return cu_buf_view(out);
+    cu_buf_set(out, cu_str(""));
+    put_with_port(out, backed ? name : address, record);
+    if (name.size) {
+        cu_buf_puts(out, backed ? " (" : " (claims ");
+        cu_buf_put(out, backed ? address : name);
+        cu_buf_putc(out, ')');
+    }
+    return out->size ? cu_buf_view(out) : address;
 }
 
 static struct cu_bytes target_of(const struct cu_record *record, struct cu_buf *out)
@@ -280,11 +297,24 @@ static void note_network(struct cu_conduct *conduct, const struct cu_event *even
     if (cu_type_of(record) == CU_NET_LISTEN) {
         if (!cu_has(record, CU_F_ERROR))
             CU_CENSUS_ADD(&conduct->listeners, event, address, protocol, by);
+    } else if (cu_type_of(record) == CU_NET_OUTCOME) {
+        CU_CENSUS_ADD(&conduct->outcomes, event, address, protocol, cu_str(outcome_of(record)), by);
     } else if (!is_routine(record)) {
         CU_CENSUS_ADD(&conduct->destinations, event, address, protocol, cu_str(outcome_of(record)),
                       by);
         doings->connections = 1;
     }
+}
+
+static void note_name(struct cu_conduct *conduct, const struct cu_event *event, struct cu_bytes by)
+{
+    const struct cu_record *record = event->record;
+    const char *use = cu_type_of(record) == CU_NET_DNS ? "asked"
+                      : cu_has(record, CU_F_BACKED)    ? "backed"
+                                                       : "claimed";
+
+    if (cu_has(record, CU_F_NAME) && !cu_has(record, CU_F_RCODE))
+        CU_CENSUS_ADD(&conduct->names, event, cu_get_bytes(record, CU_F_NAME), cu_str(use), by);
 }
 
 struct cu_doings cu_conduct_add(struct cu_conduct *conduct, const struct cu_event *event,
@@ -309,8 +339,11 @@ struct cu_doings cu_conduct_add(struct cu_conduct *conduct, const struct cu_even
         note_digests(conduct, event);
     else if (doings.findings)
         note_finding(conduct, event, by);
-    else if (type == CU_NET_CONNECT || type == CU_NET_SEND || type == CU_NET_LISTEN)
+    else if (type == CU_NET_CONNECT || type == CU_NET_SEND || type == CU_NET_LISTEN ||
+             type == CU_NET_OUTCOME)
         note_network(conduct, event, by, &doings);
+    else if (type == CU_NET_DNS || type == CU_NET_TLS)
+        note_name(conduct, event, by);
     else if (cu_type_is(type, "report"))
         CU_CENSUS_ADD(&conduct->reported, event, cu_str(cu_type_info(type)->op));
     return doings;
@@ -339,6 +372,9 @@ void cu_conduct_json(const struct cu_conduct *conduct, json_t *report)
     section = cu_member_object(report, "network");
     cu_set_member(section, "destinations",
                   cu_census_json(&conduct->destinations, "address protocol outcome by", MANY));
+    cu_set_member(section, "outcomes",
+                  cu_census_json(&conduct->outcomes, "address protocol outcome by", MANY));
+    cu_set_member(section, "names", cu_census_json(&conduct->names, "name use by", MANY));
     cu_set_member(section, "listeners",
                   cu_census_json(&conduct->listeners, "address protocol by", FEW));
     cu_set_member(report, "posture",

@@ -13,7 +13,7 @@ struct cu_conduct {
     struct cu_census findings[CU_REPORT_SEVERITIES];
     struct cu_census rules, programs, commands, digests, postures;
     struct cu_census changes, directories, files;
-    struct cu_census destinations, listeners, reported;
+    struct cu_census destinations, listeners, outcomes, names, reported;
     uint64_t reads, unconfined, as_host_root;
     struct cu_buf texts[2];
 };

@@ -160,6 +160,12 @@ static const char *dictionary_key(const struct cu_record *record, enum cu_field 
     case CU_F_ADDRESS:
     case CU_F_PORT:
         return endpoint_key(record, field);
+    case CU_F_NAME:
+        return cu_has(record, CU_F_BACKED) && cu_type_of(record) != CU_NET_DNS ? "dhost" : NULL;
+    case CU_F_SENT:
+        return cu_get_number(record, field) > INT32_MAX ? NULL : "out";
+    case CU_F_RECEIVED:
+        return cu_get_number(record, field) > INT32_MAX ? NULL : "in";
     case CU_F_PROTOCOL:
         return "proto";
     case CU_F_ERROR:

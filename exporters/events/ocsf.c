@@ -19,6 +19,7 @@ enum class {
     AUTHORIZE = 3003,
     NETWORK = 4001,
     HTTP = 4002,
+    DNS = 4003,
     LIFECYCLE = 6002,
     API = 6003,
 };
@@ -84,6 +85,7 @@ static struct mapping mapping_of(enum cu_type type)
     case CU_NET_CLOSE:
         return (struct mapping){NETWORK, 2};
     case CU_NET_DNS:
+        return (struct mapping){DNS, 1};
     case CU_NET_TLS:
     case CU_NET_OUTCOME:
     case CU_NET_SOCKET:
@@ -425,8 +427,19 @@ static void put_endpoint(struct writer *w, const char *key)
         map_text(w, cu_ip_family_of(w->record) ? "ip" : "name", CU_F_ADDRESS);
     else
         put_word(w->out, "name", "");
+    /* A mere claim stays under `unmapped`, where no allowlist of hosts will take it for a fact. */
+    if (cu_has(w->record, CU_F_BACKED) && cu_type_of(w->record) != CU_NET_DNS)
+        map_text(w, "hostname", CU_F_NAME);
     map_number(w, "port", CU_F_PORT, PORT_MAX);
     cu_json_close(w->out, '}');
+}
+
+/* A close does not say who dialled. */
+static unsigned direction_of(uint64_t type)
+{
+    if (type == CU_NET_CLOSE || type == CU_NET_SOCKET)
+        return 0;
+    return type == CU_NET_ACCEPT || type == CU_NET_LISTEN ? 1 : 2;
 }
 
 static void put_network(struct writer *w)
@@ -435,14 +448,43 @@ static void put_network(struct writer *w)
 
     put_endpoint(w, type == CU_NET_ACCEPT ? "src_endpoint" : "dst_endpoint");
     cu_json_open(w->out, "connection_info", '{');
-    cu_json_uint(w->out, "direction_id", cu_reaches_out(w->record) ? 2 : 1);
+    cu_json_uint(w->out, "direction_id", direction_of(type));
     map_text(w, "protocol_name", CU_F_PROTOCOL);
     cu_json_close(w->out, '}');
     if (type == CU_NET_SEND && has_number(w, CU_F_SIZE, EXACT_MAX)) {
         cu_json_open(w->out, "traffic", '{');
         map_number(w, "bytes_out", CU_F_SIZE, EXACT_MAX);
         cu_json_close(w->out, '}');
+    } else if (type == CU_NET_CLOSE && has_number(w, CU_F_SENT, EXACT_MAX)) {
+        cu_json_open(w->out, "traffic", '{');
+        map_number(w, "bytes_out", CU_F_SENT, EXACT_MAX);
+        map_number(w, "bytes_in", CU_F_RECEIVED, EXACT_MAX);
+        cu_json_close(w->out, '}');
     }
+}
+
+/* `answers` stays under `unmapped` too, which keeps bytes that are not text. */
+static void put_dns(struct writer *w)
+{
+    struct cu_bytes answers = cu_get_bytes(w->record, CU_F_ANSWERS), answer;
+
+    put_network(w);
+    if (cu_has(w->record, CU_F_NAME)) {
+        cu_json_open(w->out, "query", '{');
+        map_text(w, "hostname", CU_F_NAME);
+        map_text(w, "type", CU_F_QUESTION);
+        cu_json_close(w->out, '}');
+    }
+    map_text(w, "rcode", CU_F_RCODE);
+    if (!answers.size)
+        return;
+    cu_json_open(w->out, "answers", '[');
+    while (cu_texts_take(&answers, &answer)) {
+        cu_json_open(w->out, NULL, '{');
+        cu_json_string(w->out, "rdata", answer);
+        cu_json_close(w->out, '}');
+    }
+    cu_json_close(w->out, ']');
 }
 
 static void put_detection(struct writer *w)
@@ -558,6 +600,9 @@ static void put_class(struct writer *w, enum class class)
         break;
     case NETWORK:
         put_network(w);
+        break;
+    case DNS:
+        put_dns(w);
         break;
     case HTTP:
         put_http(w);
@@ -696,6 +741,8 @@ void cu_ocsf_put(struct cu_buf *out, const struct cu_entry *entry)
             mapping.activity = http_activity(w.record);
         if (cu_has(w.record, CU_F_CALL))
             mapping.activity = call_activity(w.record, mapping.activity);
+        if (mapping.class == DNS)
+            mapping.activity = cu_has(w.record, CU_F_RCODE) ? 2 : 1;
     }
     cu_json_open(out, NULL, '{');
     put_base(&w, mapping);

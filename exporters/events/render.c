@@ -95,8 +95,8 @@ static void drop_fields(struct cu_record *record, enum stage stage)
     if (stage == MAIN_FIELDS || stage == NO_PROCESS)
         CU_KEEP_FIELDS(record, CU_F_TYPE, CU_F_TIME, CU_F_SANDBOX, CU_F_N, CU_F_ERROR, CU_F_PENDING,
                        CU_F_FAILED, CU_F_RULE, CU_F_PATH, CU_F_TO, CU_F_ACCESS, CU_F_ARGV,
-                       CU_F_PROTOCOL, CU_F_ADDRESS, CU_F_PORT, CU_F_NAME, CU_F_URL, CU_F_LOST,
-                       CU_F_CAUSE_OP);
+                       CU_F_PROTOCOL, CU_F_ADDRESS, CU_F_PORT, CU_F_NAME, CU_F_BACKED, CU_F_RCODE,
+                       CU_F_URL, CU_F_LOST, CU_F_CAUSE_OP);
     else if (stage == PLACE_ONLY)
         CU_KEEP_FIELDS(record, CU_F_TYPE, CU_F_TIME, CU_F_SANDBOX, CU_F_ERROR, CU_F_PENDING,
                        CU_F_FAILED, CU_F_RULE);

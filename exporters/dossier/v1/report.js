@@ -575,16 +575,26 @@ function filesSection() {
 }
 
 function destinationsSection() {
-  const { destinations, listeners } = report.network;
+  const { destinations, listeners, outcomes: endings, names } = report.network;
   const outcomes = { connected: "Connected", sent: "Sent", failed: "Failed", pending: "Attempted" };
+  const uses = { asked: "Looked up", backed: "Asked for in TLS, at its own address",
+    claimed: "Asked for in TLS, with nothing to back it" };
   const address = (row) => [literal(row.address), el("small", quoted(row.protocol))];
   return section("destinations", "Destinations",
     el("p", !destinations.total ? "No sandbox tried to reach another address." :
-      `${counted(destinations.total, "attempt")} to reach another address. The kernel sees ` +
-      "addresses, and not the names of sites."),
+      `${counted(destinations.total, "attempt")} to reach another address. A name comes first ` +
+      "where the host's resolver gave that address for it. Any other is the sandbox's own claim."),
     table([["Address", address], ["Outcome", (row) => outcomes[row.outcome], "tight"], BY, FIRST,
       COUNT], inOrder(destinations)),
     leftOut(destinations, "attempt", "kind net"),
+    endings.total > 0 && [el("h3", "How the attempts ended"),
+      table([["Address", address], ["Outcome", (row) => outcomes[row.outcome], "tight"], BY, FIRST,
+        COUNT], inOrder(endings)),
+      leftOut(endings, "outcome", "op outcome")],
+    names.total > 0 && [el("h3", "Names"),
+      table([["Name", (row) => literal(row.name)], ["Use", (row) => uses[row.use]], BY, FIRST,
+        COUNT], inOrder(names)),
+      leftOut(names, "use", "kind net")],
     listeners.total > 0 && [el("h3", "Listening for connections"),
       table([["Address", address], BY, FIRST, COUNT], inOrder(listeners)),
       leftOut(listeners, "listener", "op listen")]);

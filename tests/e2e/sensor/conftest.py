@@ -2,6 +2,7 @@ import os
 
 import pytest
 from harness import Store, cgroup_root, wait_for, why_not_tier
+from netlab import RESOLVER
 
 from sensor.live import waiting
 from sensor.script import ABIS, Script
@@ -22,8 +23,11 @@ def tier(request):
 def store(tier, tmp_path_factory):
     """One store, with a sandbox to keep its collector up: under QEMU a start takes seconds."""
     shared = Store(tmp_path_factory.mktemp("sensor") / "store")
+    config = shared.path.with_name("custody.conf")
+    config.write_text(f"[network]\nresolver = {RESOLVER}\nresolver = ::1\n")
     # `hook` must be what a collector chooses by itself.
     chosen = os.environ | {"CUSTODY_TIER": "auto" if tier == "hook" else tier}
+    chosen["CUSTODY_CONFIG"] = str(config)
     with waiting(shared.argv("run", "--", "sh", "-c", "echo; read line; exit 0"), env=chosen):
         [start] = shared.query("--kind", "sandbox", "--op", "start")
         if start["tier"] == tier:

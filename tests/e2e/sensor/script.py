@@ -78,8 +78,9 @@ def action(record):
     return {key: value for key, value in record.items() if key not in CONTEXT}
 
 
-def actions(records, *kinds):
-    return [action(r) for r in records if r["kind"] in kinds and r["op"] != "digest"]
+def actions(records, *kinds, without=("digest", "outcome", "close")):
+    """By default, without the records that follow a call at some later time."""
+    return [action(r) for r in records if r["kind"] in kinds and r["op"] not in without]
 
 
 def since_exec(records):

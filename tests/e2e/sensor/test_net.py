@@ -9,7 +9,6 @@ import sys
 from socket import AF_INET, AF_INET6, AF_UNIX, SOCK_DGRAM, SOCK_NONBLOCK, SOCK_STREAM
 
 import pytest
-from harness import where
 
 from sensor.script import ABIS, ANY, AT_FDCWD, MARKS, X86, Script, actions, since_exec
 
@@ -101,8 +100,7 @@ def test_fast_open_is_a_connect(script, bind):
     script.call("write", first, "not a datagram", 14)
     script.call("sendto", first, "nor this", 8, 0, 0, 0)
     seen = [
-        (r["op"], r["protocol"], r["address"], r["port"])
-        for r in where(script.record(), kind="net")
+        (r["op"], r["protocol"], r["address"], r["port"]) for r in actions(script.record(), "net")
     ]
     assert seen == [("connect", "tcp", "127.0.0.1", port)] * 2
 

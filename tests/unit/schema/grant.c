@@ -143,3 +143,36 @@ TEST(a_list_has_a_limit)
     json_array_append_new(json_object_get(grant, "scopes"), json_string("s"));
     ck_assert_int_eq(cu_grant_check(grant), -EINVAL);
 }
+
+static bool may_reach(const char *name, unsigned port, bool backed)
+{
+    struct cu_grant grant = cu_grant_of(cu_buf_view(&hops));
+    struct cu_record record;
+
+    cu_record_init(&record, CU_NET_CONNECT, 0);
+    cu_set_text(&record, CU_F_ADDRESS, "192.0.2.1");
+    cu_set_number(&record, CU_F_PORT, port);
+    cu_set_text(&record, CU_F_NAME, name);
+    if (backed)
+        cu_set_flag(&record, CU_F_BACKED);
+    return cu_grant_may_connect(&grant, &record);
+}
+
+TEST(a_name_needs_backing_and_whole_labels)
+{
+    delegate("{\"may_connect\":[\"*.Example.com\",\"pypi.org.:443\"]}");
+    ck_assert(may_reach("a.b.EXAMPLE.com", 1, true) && may_reach("pypi.org", 443, true));
+    ck_assert(!may_reach("a.example.com", 1, false) && !may_reach("pypi.org", 80, true));
+    ck_assert(!may_reach("example.com", 1, true) && !may_reach("badexample.com", 1, true));
+    ck_assert(!may_reach("a\\046example.com", 1, true) && !may_reach("a.pypi.org", 443, true));
+}
+
+TEST(names_only_narrow)
+{
+    delegate("{\"may_connect\":[\":443\"]}");
+    ck_assert(delegate("{\"may_connect\":[\"*.example.com\"]}"));
+    ck_assert(may_reach("a.example.com", 443, true) && !may_reach("a.example.com", 80, true));
+    ck_assert(!delegate("{\"may_connect\":[\"*.eu.example.com:443\"]}"));
+    ck_assert(delegate("{\"may_connect\":[\"*.com\"]}"));
+    ck_assert(may_reach("a.eu.example.com", 443, true) && !may_reach("a.example.com", 443, true));
+}

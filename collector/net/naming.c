@@ -1,0 +1,91 @@
+#include "collector/net/naming.h"
+
+#include "base/text.h"
+#include "schema/address.h"
+#include "schema/outcome.h"
+
+/* Whoever controls a network namespace can put anything in it, at any address. That could be the
+ * sandbox if the namespace is under a user namespace, or if the asker may administer it. */
+static bool is_out_of_reach(const struct cu_flow *flow, const uint32_t *host_namespaces)
+{
+    return flow->net == host_namespaces[CU_NS_NET] ||
+           (flow->net_owner == host_namespaces[CU_NS_USER] && !(flow->flags & CU_FLOW_ADMIN));
+}
+
+static void learn(struct cu_collector *c, struct cu_book book, const struct cu_origin *origin,
+                  struct cu_record *answer)
+{
+    struct cu_bytes answers = cu_get_bytes(answer, CU_F_ANSWERS), item;
+    bool backed = !(origin->flow.flags & CU_FLOW_FORGEABLE) &&
+                  is_out_of_reach(&origin->flow, c->sensor->host_namespaces) &&
+                  cu_resolvers_include(c->terms.resolvers, answer);
+    int r = 0;
+
+    if (backed)
+        cu_set_flag(answer, CU_F_BACKED);
+    for (size_t i = 0; r == 0 && cu_texts_take(&answers, &item); i++)
+        if (i >= c->decoder.dns.alias_count)
+            r = cu_book_add(book, item, cu_get_bytes(answer, CU_F_NAME), backed, origin->time);
+    if (r < 0 && !CU_TAKE(c->book_failed, true))
+        cu_warn("cannot keep host names in %s: %s", c->runtime.dir, strerror(-r));
+}
+
+static void put_name(struct cu_record *record, const struct cu_book_entry *entry)
+{
+    cu_set_text(record, CU_F_NAME, entry->name);
+    if (entry->backed)
+        cu_set_flag(record, CU_F_BACKED);
+}
+
+static bool is_granted(const struct cu_live_chain *chain, const struct cu_record *record)
+{
+    while (chain && cu_grant_may_connect(&chain->grant, record))
+        chain = chain->parent;
+    return !chain;
+}
+
+/* Many names can share an address. One that the chain was granted is the likeliest meant. */
+static void choose_name(const struct cu_book_entry *entries, size_t count,
+                        const struct cu_live_chain *chain, struct cu_record *record)
+{
+    for (size_t i = 0; i < count && entries[i].backed; i++) {
+        put_name(record, &entries[i]);
+        if (is_granted(chain, record))
+            return;
+    }
+    if (count)
+        put_name(record, &entries[0]);
+}
+
+static void check_claim(const struct cu_book_entry *entries, size_t count, struct cu_record *hello)
+{
+    struct cu_bytes name = cu_host_bare(cu_get_bytes(hello, CU_F_NAME));
+
+    for (size_t i = 0; i < count; i++)
+        if (entries[i].backed && cu_text_is(name, entries[i].name))
+            cu_set_flag(hello, CU_F_BACKED);
+}
+
+void cu_name_peer(struct cu_collector *c, const struct cu_tracked *sandbox,
+                  const struct cu_origin *origin, const struct cu_live_chain *chain,
+                  struct cu_record *record)
+{
+    struct cu_book book = {c->book, sandbox->number, sandbox->token};
+    uint64_t type = cu_type_of(record);
+    size_t count;
+
+    if (type == CU_NET_DNS && cu_has(record, CU_F_RCODE) && cu_has(record, CU_F_NAME))
+        learn(c, book, origin, record);
+    if (!(cu_reaches_out(record) || type == CU_NET_TLS || type == CU_NET_OUTCOME ||
+          type == CU_NET_CLOSE) ||
+        !cu_has(record, CU_F_ADDRESS) || cu_address_is_unix(record))
+        return;
+    /* A close is named as its connect was, whatever has been looked up since. */
+    count = cu_book_find(
+        book, cu_get_bytes(record, CU_F_ADDRESS),
+        type == CU_NET_CLOSE && origin->flow.since ? origin->flow.since : origin->time, &c->names);
+    if (type == CU_NET_TLS)
+        check_claim(c->names.entries, count, record);
+    else
+        choose_name(c->names.entries, count, chain, record);
+}

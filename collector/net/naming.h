@@ -1,0 +1,10 @@
+/* Learns host names from DNS answers, and puts them on the records that follow. */
+#pragma once
+
+#include "collector/core.h"
+
+/* Sets NAME and BACKED on a `net` record, as far as they are known. The record then borrows from
+ * the collector, until the next call. */
+void cu_name_peer(struct cu_collector *c, const struct cu_tracked *sandbox,
+                  const struct cu_origin *origin, const struct cu_live_chain *chain,
+                  struct cu_record *record);

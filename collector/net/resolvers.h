@@ -1,0 +1,19 @@
+/* The DNS servers whose answers back a name: those under [network], or else the host's own. */
+#pragma once
+
+#include "collector/config.h"
+#include "schema/record.h"
+
+struct cu_resolvers;
+
+/* An error names file and line. */
+int cu_resolvers_load(const struct cu_config *config, struct cu_resolvers **out);
+void cu_resolvers_free(struct cu_resolvers *resolvers);
+void cu_resolvers_describe(const struct cu_config *config, cu_setting_visitor *each, void *context);
+
+/* Whether the record's address and port are a resolver's. It reads the host's files again if they
+ * have changed. */
+bool cu_resolvers_include(struct cu_resolvers *resolvers, const struct cu_record *record);
+
+/* Appends a struct cu_address_pattern for each server in the text of a resolv.conf. */
+void cu_resolvers_read(struct cu_bytes text, struct cu_buf *patterns);
