@@ -1,7 +1,12 @@
 # The defences that distributions expect, whatever the compiler's own defaults are.
 include(CheckCSourceCompiles)
 
-add_compile_options(-fPIE -fstack-protector-strong -fstack-clash-protection)
+add_compile_options(-fPIE -fstack-protector-strong)
+# On arm64, clang has this only from version 18.
+if(NOT (CMAKE_C_COMPILER_ID STREQUAL Clang AND CMAKE_C_COMPILER_VERSION VERSION_LESS 18
+    AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$"))
+  add_compile_options(-fstack-clash-protection)
+endif()
 add_link_options(-pie -Wl,-z,relro,-z,now,-z,noexecstack)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")

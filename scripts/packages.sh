@@ -64,7 +64,7 @@ cross_packages=(lld)
 arm64_libraries() {
     local gcc
     gcc=$(gcc -dumpversion)
-    printf '%s\n' "${build_packages[@]}" | grep -e '-dev$'
+    printf '%s\n' "${build_packages[@]}" "${test_packages[@]}" | grep -E '^(lib|uthash|zlib).*-dev$'
     printf '%s\n' check "libgcc-$gcc-dev" "libgcc-$gcc-dev-armhf-cross" libc6-dev-armhf-cross
 }
 
