@@ -59,7 +59,7 @@ const struct cu_command cu_command_doctor = {
     .name = "doctor",
     .summary = "say whether this host can record, and if not, why",
     .usage = "[--json]",
-    .help = "Loads the sensor without attaching it, and checks what else recording needs.\n"
+    .help = "Loads the sensor, records nothing with it, and checks what else recording needs.\n"
             "Exits with 1 if the host cannot record. Reading and verifying need none of this.\n\n"
             "Example:\n"
             "  sudo custody doctor\n",

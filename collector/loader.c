@@ -17,31 +17,13 @@
 #define LINKS "links-"
 #define UNFINISHED LINKS "unfinished"
 
-/* A kernel can load programs on its functions and yet be unable to attach any, as on arm64 before
- * Linux 6.4. With no sandbox in its maps, this one does nothing. */
-static int try_attaching(struct bpf_object *object)
-{
-    struct bpf_program *program;
-
-    bpf_object__for_each_program (program, object) {
-        struct bpf_link *link;
-
-        if (!bpf_program__autoload(program) || !cu_is_hook(program))
-            continue;
-        link = bpf_program__attach(program);
-        return link ? bpf_link__destroy(link)
-                    : cu_fail_errno("cannot attach to the kernel's functions");
-    }
-    return 0;
-}
-
 int cu_sensor_probe(enum cu_tier tier)
 {
     CU_AUTO_OBJECT struct bpf_object *object = NULL;
 
     CU_TRY(cu_tier_allowed(tier));
     CU_TRY(cu_object_load(tier, NULL, &object));
-    return try_attaching(object);
+    return tier == CU_TIER_HOOK ? cu_try_hooks(object, false) : 0;
 }
 
 static int pin_inspector(struct bpf_program *program, const char *pins)
@@ -227,7 +209,7 @@ static int put_in_place(struct cu_sensor *sensor, struct bpf_object *object, int
 
     CU_TRY(attach(object, cu_buf_str(&sensor->pins), dir));
     if (sensor->tier == CU_TIER_HOOK)
-        CU_TRY(cu_try_hooks(object));
+        CU_TRY(cu_try_hooks(object, true));
     if (renameat(dir, UNFINISHED, dir, build) < 0)
         return cu_fail_errno("cannot pin the sensor");
     /* The new programs count from zero, so what is still to be told goes below it. */

@@ -10,16 +10,18 @@
 #define NAME ((long)"x")
 #define NO_NAME ((long)"")
 
+CU_DEFINE_CLEANUP(struct bpf_link *, bpf_link__destroy)
+
 static bool has_run(const struct bpf_program *program)
 {
     struct bpf_prog_info info = {0};
     uint32_t size = sizeof info;
 
-    return program && bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0 &&
+    return bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0 &&
            (info.run_cnt || info.recursion_misses);
 }
 
-int cu_try_hooks(struct bpf_object *object)
+int cu_try_hooks(struct bpf_object *object, bool attached)
 {
     const struct {
         const char *program;
@@ -52,9 +54,14 @@ int cu_try_hooks(struct bpf_object *object)
         return cu_fail(counting, "cannot count the runs of programs: %s", strerror(-counting));
     for (size_t i = 0; i < CU_COUNT(trials); i++) {
         const long *with = trials[i].arguments;
+        struct bpf_program *program = bpf_object__find_program_by_name(object, trials[i].program);
+        CU_AUTO(bpf_link__destroy_drop) struct bpf_link *link = NULL;
 
+        /* On arm64 before Linux 6.4, such programs load and cannot be attached. */
+        if (!attached && !(link = bpf_program__attach(program)))
+            return cu_fail_errno("cannot attach %s", trials[i].program);
         syscall(trials[i].call, with[0], with[1], with[2], with[3], 0L, 0L);
-        if (!has_run(bpf_object__find_program_by_name(object, trials[i].program)))
+        if (!has_run(program))
             return cu_fail(-ENOENT, "this kernel has inlined the function that %s is on",
                            trials[i].program);
     }

@@ -5,5 +5,5 @@
 
 /* A compiler can inline a function into its system call, and still leave a copy that a program
  * attaches to in vain. So this makes each such call, in a way that fails, and sees that its program
- * has run. Call it once they are attached. */
-int cu_try_hooks(struct bpf_object *object);
+ * has run. Unless they are `attached`, it attaches each for its call. */
+int cu_try_hooks(struct bpf_object *object, bool attached);
