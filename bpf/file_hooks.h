@@ -133,23 +133,31 @@ CHANGE(ON_BUSY_RETURN, remove_dir, "do_rmdir,filename_rmdir", RMDIR, unlinkat)
 CHANGE(ON_RETURN, link, "do_linkat,filename_linkat", LINK, linkat)
 CHANGE(ON_RETURN, symlink, "do_symlinkat,filename_symlinkat", SYMLINK, symlinkat)
 CHANGE(ON_RETURN, mknod, "do_mknodat,filename_mknodat", MKNOD, IGNORED)
-CHANGE(ON_RETURN, chmod, "do_fchmodat", CHMOD, IGNORED)
 CHANGE(ON_RETURN, chown, "do_fchownat", CHOWN, IGNORED)
 CHANGE(ON_RETURN, fchown, "ksys_fchown", CHOWN, IGNORED)
-CHANGE(ON_RETURN, truncate, "do_sys_truncate,ksys_truncate", TRUNCATE, IGNORED)
 CHANGE(ON_RETURN, ftruncate, "do_sys_ftruncate,ksys_ftruncate", TRUNCATE, IGNORED)
 CHANGE(ON_RETURN, setxattr, "path_setxattrat,path_setxattr", SETXATTR, IGNORED)
 CHANGE(ON_RETURN, removexattr, "path_removexattrat,path_removexattr", REMOVEXATTR, IGNORED)
 
-/* These have no function but their entries. From Linux 6.13 the last two pass one of the above. */
+/* These have no function but their entries, or one that some kernels inline. A kernel that lacks an
+ * entry lacks the call. From Linux 6.13 the last two pass one of the above. */
 #ifdef __TARGET_ARCH_x86
 #define CHANGE_AT_ENTRIES(name, unless, type)                                                      \
-    CHANGE(ON_RETURN, name, unless "__x64_sys_" #name, type, IGNORED)                              \
+    CHANGE(ON_RETURN, name, unless "__x64_sys_" #name ",-", type, IGNORED)                         \
     CHANGE(ON_RETURN, name##32, unless "__ia32_sys_" #name ",-", type, IGNORED)
+CHANGE(ON_RETURN, truncate, "__x64_sys_truncate", TRUNCATE, IGNORED)
+CHANGE(ON_RETURN, truncate32, "__ia32_compat_sys_truncate,-", TRUNCATE, IGNORED)
+CHANGE(ON_RETURN, truncate64, "__ia32_sys_ia32_truncate64,-", TRUNCATE, IGNORED)
 #else
 #define CHANGE_AT_ENTRIES(name, unless, type)                                                      \
-    CHANGE(ON_RETURN, name, unless "__arm64_sys_" #name, type, IGNORED)
+    CHANGE(ON_RETURN, name, unless "__arm64_sys_" #name ",-", type, IGNORED)
+CHANGE(ON_RETURN, truncate, "__arm64_sys_truncate", TRUNCATE, IGNORED)
+CHANGE(ON_RETURN, truncate32, "__arm64_compat_sys_truncate,-", TRUNCATE, IGNORED)
+CHANGE(ON_RETURN, truncate64, "__arm64_compat_sys_aarch32_truncate64,-", TRUNCATE, IGNORED)
 #endif
+CHANGE_AT_ENTRIES(chmod, "", CHMOD)
+CHANGE_AT_ENTRIES(fchmodat, "", CHMOD)
+CHANGE_AT_ENTRIES(fchmodat2, "", CHMOD)
 CHANGE_AT_ENTRIES(fchmod, "", CHMOD)
 CHANGE_AT_ENTRIES(fsetxattr, "-path_setxattrat,", SETXATTR)
 CHANGE_AT_ENTRIES(fremovexattr, "-path_removexattrat,", REMOVEXATTR)

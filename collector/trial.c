@@ -36,7 +36,7 @@ int cu_try_hooks(struct bpf_object *object, bool attached)
         {"cu_symlink", SYS_symlinkat, {NAME, NO_FD, NAME}},
         {"cu_make_dir", SYS_mkdirat, {NO_FD, NAME}},
         {"cu_mknod", SYS_mknodat, {NO_FD, NAME}},
-        {"cu_chmod", SYS_fchmodat, {NO_FD, NAME}},
+        {"cu_fchmodat", SYS_fchmodat, {NO_FD, NAME}},
         {"cu_chown", SYS_fchownat, {NO_FD, NAME}},
         {"cu_fchown", SYS_fchown, {NO_FD}},
         {"cu_truncate", SYS_truncate, {NO_NAME}},
