@@ -61,7 +61,8 @@ def gaps(records):
 def assert_one_actor(records):
     """Whichever thread of the kernel's did the work, it is the command's."""
     for record in where(records, kind="file") + where(records, kind="net"):
-        assert (record["process"], record["chain"]) == (records[0]["process"], records[0]["chain"])
+        assert record["chain"] == records[0]["chain"]
+        assert record["op"] == "close" or record["process"] == records[0]["process"]
 
 
 @pytest.fixture

@@ -261,7 +261,7 @@ TEST(malformed_events_are_refused)
 
     begin_with((struct cu_event_head){.type = 0});
     ck_assert_int_eq(decode(), -EBADMSG);
-    begin_with((struct cu_event_head){.type = CU_EVENT_CLAIM + 1});
+    begin_with((struct cu_event_head){.type = UINT8_MAX});
     ck_assert_int_eq(decode(), -EBADMSG);
 
     begin(OPEN);
