@@ -7,54 +7,47 @@
 
 #ifdef HOOK_TIER
 
-/* A walk and three texts. */
-#define EARLY_SIZE (4 * PART_ROOM)
+#include "bpf/thread.h"
 
+/* The start of an event, with room for a walk and three texts. */
 struct early {
-    __u32 size;
-    __u32 deed;
-    __u8 parts[EARLY_SIZE];
+    struct cu_event_head event; /* Its `time` holds the size, until submit() sets it. */
+    __u8 parts[4 * PART_ROOM];
 };
 
+/* With no room here, a record falls back on the call's arguments, and says so. */
 struct {
-    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
-    __type(key, int);
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 64);
+    __type(key, __u64);
     __type(value, struct early);
 } early_parts SEC(".maps");
 
-/* If memory is short, the record falls back on the call's arguments, and says so. */
 static __always_inline void keep_early(struct draft *draft)
 {
-    struct early *early = bpf_task_storage_get(&early_parts, bpf_get_current_task_btf(), NULL,
-                                               BPF_LOCAL_STORAGE_GET_F_CREATE);
-    __u64 size = AT_MOST(draft->size - sizeof draft->event, EARLY_SIZE);
+    __u64 key = thread_key(bpf_get_current_task_btf());
 
-    if (!early)
-        return;
-    early->size = size;
-    early->deed = draft->event.detail.deed.is;
-    bpf_probe_read_kernel(early->parts, size, &draft->event + 1);
+    draft->event.time = draft->size - sizeof draft->event;
+    bpf_map_update_elem(&early_parts, &key, draft->bytes, BPF_ANY);
 }
 
 /* Makes them the event's first parts. False if there are none. */
 static __always_inline bool take_early(struct draft *draft)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct early *early = bpf_task_storage_get(&early_parts, task, NULL, 0);
+    __u64 key = thread_key(bpf_get_current_task_btf());
+    struct early *early = bpf_map_lookup_elem(&early_parts, &key);
     bool found;
 
     if (!early)
         return false;
-    found = early->deed == draft->event.detail.deed.is;
+    found = early->event.detail.deed.is == draft->event.detail.deed.is;
     if (found) {
-        __u64 size = AT_MOST(early->size, EARLY_SIZE);
+        __u64 size = AT_MOST(early->event.time, sizeof early->parts);
 
         bpf_probe_read_kernel(&draft->event + 1, size, early->parts);
         draft->size = sizeof draft->event + size;
     }
-    early->deed = CU_DEED_NONE;
-    bpf_task_storage_delete(&early_parts, task);
+    bpf_map_delete_elem(&early_parts, &key);
     return found;
 }
 

@@ -4,3 +4,4 @@
 
 #include "bpf/common.h"
 #include "bpf/net_hooks.h"
+#include "bpf/privilege_hooks.h"

@@ -117,7 +117,7 @@ static __always_inline void add_joined(struct draft *draft, struct file *file, _
         [CU_NS_NET] = CLONE_NEWNET,       [CU_NS_PID] = CLONE_NEWPID, [CU_NS_USER] = CLONE_NEWUSER,
         [CU_NS_UTS] = CLONE_NEWUTS,
     };
-    struct standing *standing = own_standing();
+    struct standing *standing = standing_of(draft->task);
     struct namespaces joined = {}, home = {};
     __u32 single = 0;
 
@@ -139,49 +139,61 @@ static __always_inline void add_joined(struct draft *draft, struct file *file, _
     add_struct(draft, CU_PART_REACHED, joined.of, sizeof joined.of);
 }
 
-GLOBAL int on_setns(struct draft *draft)
+/* A user namespace brings capabilities of its own, which are no news after this record. */
+static __always_inline int tell_own_namespaces(struct draft *draft, __u32 flags)
+{
+    if (!draft->event.error)
+        settle((__u64)draft->task, false);
+    return tell_namespaces(draft, flags);
+}
+
+GLOBAL int on_setns(struct draft *draft, const struct call *call)
 {
     struct file *file;
     __u32 flags;
 
-    if (!draft)
+    if (!draft || !call)
         return 0;
+    begin_call(draft, call);
     flags = argument(draft, A1);
     file = file_at(draft, argument(draft, A0));
     add_file(draft, CU_PART_FILE, file);
     if (!flags && magic_of(file) == NSFS_MAGIC)
         add_kernel_text(draft, CU_PART_OPTIONS, (__u64)namespace_name(PEEK(file, f_inode)));
     add_joined(draft, file, flags | ~ones_if(flags));
-    return tell_namespaces(draft, flags);
+    return tell_own_namespaces(draft, flags);
+}
+
+GLOBAL int on_unshare(struct draft *draft, const struct call *call)
+{
+    if (!draft || !call || !(argument(draft, A0) & NEW_NAMESPACES))
+        return 0;
+    begin_call(draft, call);
+    return tell_own_namespaces(draft, argument(draft, A0));
 }
 
 /* A clone that succeeds is told of as its child is born. */
-GLOBAL int on_namespace(struct draft *draft, const struct call *call)
+GLOBAL int on_failed_clone(struct draft *draft, const struct call *call)
 {
     __u64 flags;
 
-    if (!draft || !call)
+    if (!draft || !call || !call_error(draft))
         return 0;
     begin_call(draft, call);
     flags = argument(draft, A0);
-    if (call->deed == CU_DEED_CLONE) {
-        if (!draft->event.error)
-            return 0;
-        if (call->quirk == FLAGS_IN_MEMORY)
-            bpf_probe_read_user(&flags, sizeof flags, user_memory(draft, flags));
-        else
-            flags &= ~CSIGNAL;
-    }
-    if (call->deed == CU_DEED_SETNS)
-        on_setns(draft);
-    else if (flags & NEW_NAMESPACES)
-        tell_namespaces(draft, flags);
+    if (call->quirk == FLAGS_IN_MEMORY)
+        bpf_probe_read_user(&flags, sizeof flags, user_memory(draft, flags));
     else
-        return 0;
-    /* A user namespace brings capabilities of its own, which are no news after this record. */
-    if (!draft->event.error)
-        settle(own_standing(), (__u64)draft->task, false);
-    return 0;
+        flags &= ~CSIGNAL;
+    draft->event.detail.deed.flags = flags;
+    return flags & NEW_NAMESPACES ? submit(draft) : 0;
+}
+
+static __always_inline int on_namespace(struct draft *draft, const struct call *call)
+{
+    if (call->deed == CU_DEED_CLONE)
+        return on_failed_clone(draft, call);
+    return call->deed == CU_DEED_SETNS ? on_setns(draft, call) : on_unshare(draft, call);
 }
 
 static __always_inline void add_program(struct draft *draft, struct bpf_prog *loaded)

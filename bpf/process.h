@@ -45,7 +45,7 @@ static __always_inline struct cu_tag *enter(struct task_struct *task, struct cgr
     struct cu_tag *tag = admit(task, cgroup);
 
     if (tag) {
-        settle(standing_of(task->group_leader), plain_address(task), true);
+        settle((__u64)PEEK(task, group_leader), true);
         crossed(task, tag);
     }
     return tag;
@@ -213,6 +213,7 @@ static __always_inline void task_exited(struct task_struct *task)
     /* Threads that end together can each find that none is left. */
     if (__sync_fetch_and_or(&tag->flags, TAG_EXITED) & TAG_EXITED)
         return;
+    forget_standing(task);
 
     draft = draft_about(task, tag, false);
     if (!draft)

@@ -5,6 +5,7 @@
 #include <linux/personality.h>
 #include <linux/sched.h>
 
+#include "bpf/member.h"
 #include "bpf/posture.h"
 #include "bpf/walk.h"
 
@@ -12,7 +13,7 @@
     (CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWPID | CLONE_NEWUSER |  \
      CLONE_NEWUTS | CLONE_NEWTIME)
 
-/* Kept on the process's leader: the C library repeats one setuid() in every thread. */
+/* Kept for a process, and not a thread: the C library repeats one setuid() in every thread. */
 struct standing {
     __u64 seed;   /* Secret, so that nobody can make two sets of credentials with one digest. */
     __u64 digest; /* Of `told`, or zero if that is only a guess. */
@@ -20,21 +21,32 @@ struct standing {
     struct namespaces home; /* Where its program began. Going back there is no escape. */
 };
 
+/* Not task storage, which hooks must leave alone. An entry goes when its process does. One that is
+ * pushed out before then costs no record: its process is taken to have had no privilege. */
 struct {
-    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
-    __type(key, int);
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 8192);
+    __type(key, struct process_key);
     __type(value, struct standing);
 } standings SEC(".maps");
 
-static __always_inline struct standing *standing_of(struct task_struct *leader)
+static __always_inline struct process_key key_of_process(struct task_struct *task)
 {
-    return bpf_task_storage_get(&standings, leader, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    return (struct process_key){PEEK(PEEK(task, group_leader), start_boottime), PEEK(task, tgid)};
 }
 
-static __always_inline struct standing *own_standing(void)
+static __always_inline struct standing *standing_of(struct task_struct *task)
 {
-    return standing_of(bpf_get_current_task_btf()->group_leader);
+    struct process_key key = key_of_process(task);
+
+    return bpf_map_lookup_elem(&standings, &key);
+}
+
+static __always_inline void forget_standing(struct task_struct *task)
+{
+    struct process_key key = key_of_process(task);
+
+    bpf_map_delete_elem(&standings, &key);
 }
 
 static __always_inline __u64 mix(__u64 digest, __u64 value)
@@ -91,17 +103,24 @@ static __always_inline __u64 digest_of(const struct cu_credentials *credentials,
     return seed | 1;
 }
 
-/* Takes the task's credentials as known, and with `rehome` its namespaces too. */
-GLOBAL int settle(struct standing *standing, __u64 task, bool rehome)
+/* Takes the credentials of the task at `address` as known, and with `rehome` its namespaces too. */
+GLOBAL int settle(__u64 address, bool rehome)
 {
-    if (!standing)
-        return 0;
-    if (!standing->seed)
+    static const struct standing unknown;
+    struct process_key key = key_of_process((struct task_struct *)address);
+    struct standing *standing = bpf_map_lookup_elem(&standings, &key);
+
+    if (!standing) {
+        bpf_map_update_elem(&standings, &key, &unknown, BPF_NOEXIST);
+        standing = bpf_map_lookup_elem(&standings, &key);
+        if (!standing)
+            return 0;
         standing->seed = (__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32();
-    read_credentials(&standing->told, task, standing->seed);
+    }
+    read_credentials(&standing->told, address, standing->seed);
     standing->digest = digest_of(&standing->told, standing->seed);
     if (rehome)
-        read_namespaces(&standing->home, task, true);
+        read_namespaces(&standing->home, address, true);
     return 0;
 }
 
@@ -149,11 +168,13 @@ static __always_inline void guess_before(struct cu_change *change)
 /* Completes and submits an event of the current task, if its call failed or changed anything. */
 GLOBAL int tell_change(struct draft *draft, struct cu_change *change)
 {
-    struct standing *standing = own_standing();
-    __u64 seed = standing ? standing->seed : 0, known = 0, digest;
+    __u64 seed, known = 0, digest;
+    struct standing *standing;
 
     if (!draft || !change)
         return 0;
+    standing = standing_of(draft->task);
+    seed = standing ? standing->seed : 0;
     read_credentials(&change->after, (__u64)draft->task, seed);
     if (draft->event.error) {
         change->before = change->after;
@@ -188,7 +209,7 @@ static __always_inline void tell_privileged_exec(struct draft *draft, struct lin
         change.secure = BPF_CORE_READ_BITFIELD_PROBED(program, secureexec);
         tell_change(draft, &change);
     }
-    settle(own_standing(), bpf_get_current_task(), true);
+    settle(bpf_get_current_task(), true);
 }
 
 /* Completes and submits an event about the namespaces that `flags` ask for. */
@@ -205,10 +226,10 @@ GLOBAL int tell_namespaces(struct draft *draft, __u32 flags)
 /* A child's home is its parent's, since it runs the same program. */
 static __always_inline void settle_child(struct task_struct *parent, struct task_struct *child)
 {
-    struct standing *model = bpf_task_storage_get(&standings, parent->group_leader, NULL, 0);
-    struct standing *standing = standing_of(child);
+    struct process_key key = key_of_process(child);
+    struct standing *model = standing_of(parent);
 
-    if (standing && model)
-        *standing = *model;
-    settle(standing, plain_address(child), !model);
+    if (model)
+        bpf_map_update_elem(&standings, &key, model, BPF_ANY);
+    settle((__u64)PEEK(child, group_leader), !model);
 }
