@@ -40,8 +40,11 @@ static bool take_start(struct cu_bytes *in, size_t width, struct cu_bytes *out)
 /* Anything else would be a way to put payload in the log. */
 static bool is_name(struct cu_bytes name)
 {
+    static const char marks[] = {'-', '_', '.', ':'};
+
     for (size_t i = 0; i < name.size; i++)
-        if (name.data[i] >= 0x80 || !(isalnum(name.data[i]) || memchr("-_.:", name.data[i], 4)))
+        if (name.data[i] >= 0x80 ||
+            !(isalnum(name.data[i]) || memchr(marks, name.data[i], sizeof marks)))
             return false;
     return name.size <= NAME_MAX_SIZE;
 }
