@@ -8,6 +8,7 @@ enum {
     JWT_HEADER_MIN = 16, /* {"alg":"none"} takes 19. */
     JWT_REST_MIN = 8,    /* More than a file name's extension. */
     PEM_LABEL_MAX = 40,
+    PREFIX_MAX = 24, /* More than any shape's. */
     SAMPLE = 48,
 };
 
@@ -149,23 +150,33 @@ static bool starts_word(const struct cu_search *search, size_t at)
            (at >= 3 && here[-3] == '%' && isxdigit(here[-2]));
 }
 
+static void mark(struct cu_search *search, size_t at, size_t end)
+{
+    const uint8_t *text = search->text.data;
+    const uint8_t *slash = search->form == CU_FORM_PATH ? memchr(text + at, '/', end - at) : NULL;
+
+    cu_search_mark(search, at, slash ? (size_t)(slash - text) : end);
+}
+
+/* One secret's run of characters can take in the start of another, which must still be found. So
+ * the search goes on through a private key, and from a little before the end of any other. */
 void cu_find_shaped_secrets(struct cu_search *search)
 {
     const uint8_t *text = search->text.data;
-    size_t plain = 0;
+    size_t plain = 0, past_private_key = 0;
 
     for (size_t at = 0; at + 1 < search->text.size; at++) {
         unsigned first = text[at] & 127, second = text[at + 1] & 127;
-        const uint8_t *slash;
-        size_t end;
+        size_t end, body = at;
 
         if (!(openings[first][second / 8] >> second % 8 & 1) || !starts_word(search, at))
             continue;
-        if (!(end = key_end(search, at)) && !(end = jwt_end(search, at, &plain)) &&
-            !(end = private_key_end(search, &at)))
-            continue;
-        slash = search->form == CU_FORM_PATH ? memchr(text + at, '/', end - at) : NULL;
-        cu_search_mark(search, at, slash ? (size_t)(slash - text) : end);
-        at = end - 1;
+        if ((end = key_end(search, at)) || (end = jwt_end(search, at, &plain))) {
+            mark(search, at, end);
+            at = CU_MAX(at + PREFIX_MAX, end) - PREFIX_MAX;
+        } else if (at >= past_private_key && (end = private_key_end(search, &body))) {
+            mark(search, body, end);
+            past_private_key = end;
+        }
     }
 }

@@ -341,6 +341,23 @@ TEST(a_key_goes_whatever_surrounds_it)
     }
 }
 
+static const char *const swallowers[] = {
+    "-----BEGIN EC PRIVATE KEY ",
+    "-----BEGIN EC PRIVATE KEY-----\nMIIE ",
+    "-----BEGIN EC PRIVATE KEY-----/a/",
+    "xoxb-" RANDOM RANDOM "-",
+};
+
+TEST_EACH(a_key_goes_though_another_secret_runs_into_it, CU_COUNT(swallowers))
+{
+    static const enum cu_field fields[] = {CU_F_ARGV, CU_F_INPUT, CU_F_PATH};
+    CU_AUTO_BUF struct cu_buf text = {0};
+
+    cu_buf_printf(&text, "%sghp_%s", swallowers[_i], "R2d5Kq9Zx7Lm3Vb8Nc1Tw6Yh4Jf0Ps2Ga5Ud");
+    for (size_t i = 0; i < CU_COUNT(fields); i++)
+        ck_assert_ptr_null(strstr(redacted(fields[i], cu_buf_str(&text)), "Lm3Vb8"));
+}
+
 static const char *const mistakes[][3] = {
     {"pattern", "hunter2(", "custody.conf:7: the pattern is wrong at offset 8: missing closing"},
     {"pattern", "(hunter2)?", "matches empty text"},
