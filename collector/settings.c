@@ -76,7 +76,8 @@ static void list_setting(void *context, const char *section, const char *key, co
     cu_buf_set(&listing->section, cu_str(section));
     if (needs_quotes(value))
         quote = strchr(value, '"') ? "'" : "\"";
-    cu_buf_printf(listing->out, "%s = %s", key, quote);
+    put_text(listing->out, key);
+    cu_buf_printf(listing->out, " = %s", quote);
     put_text(listing->out, value);
     cu_buf_printf(listing->out, "%s\n", quote);
 }

@@ -207,6 +207,7 @@ static const char *const in_force[][2] = {
      "\n[rule mine]\nenabled = yes\nseverity = medium\non = read\npath = /a/*\npath = /b\n"},
     {"[rule mine]\nseverity = LOW\non = exec\nenabled = off\nreason = a\033b",
      "\n[rule mine]\nenabled = no\nseverity = low\non = exec\nreason = a\\x1bb\n"},
+    {"[export e]\nto = file:a\nk\033c = v", "\nk\\x1bc = "},
     {"[redact]\npattern = abc\nenv = CI",
      "\n[redact]\npattern_sha256 = "
      "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad\nenv = CI\n"},
