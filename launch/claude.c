@@ -77,7 +77,8 @@ static json_t *add_tool(json_t *reports, const char *phase, struct cu_bytes even
     copy_payload(report, CU_INPUT, cu_json_find(event, "tool_input"));
     if (cu_given(report, "call_id"))
         json_object_set_new(report, "phase", json_string(phase));
-    if (json_is_number(number) && json_number_value(number) >= 0)
+    if (json_is_number(number) && json_number_value(number) >= 0 &&
+        json_number_value(number) <= CU_DURATION_MAX_MS)
         json_object_set(report, "duration_ms", number);
     return report;
 }

@@ -16,7 +16,6 @@ enum {
 };
 
 #define UNRECORDED CU_FIELD_COUNT
-#define DURATION_MAX_MS 1e12
 
 const struct cu_payload cu_payloads[2] = {
     {"input", "input_size", "input_sha256", CU_F_INPUT, CU_F_INPUT_SIZE, CU_F_INPUT_SHA256},
@@ -100,8 +99,8 @@ static int read_duration(const json_t *given, const char *key, union cu_value *v
 {
     double milliseconds = json_number_value(given);
 
-    if (!json_is_number(given) || milliseconds < 0 || milliseconds > DURATION_MAX_MS)
-        return cu_fail(-EINVAL, "\"%s\" must be a number from 0 to %.0f", key, DURATION_MAX_MS);
+    if (!json_is_number(given) || milliseconds < 0 || milliseconds > CU_DURATION_MAX_MS)
+        return cu_fail(-EINVAL, "\"%s\" must be a number from 0 to %.0f", key, CU_DURATION_MAX_MS);
     value->number = (uint64_t)(milliseconds * 2 * CU_MILLISECOND + 1) / 2;
     return 1;
 }

@@ -9,6 +9,8 @@ enum {
     CU_SALT_SIZE = 16,
 };
 
+#define CU_DURATION_MAX_MS 1e12
+
 /* The members and fields of a report's input, and of its output. */
 struct cu_payload {
     const char *text, *size, *sha256;
