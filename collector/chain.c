@@ -32,6 +32,14 @@ void cu_delegation_free(struct cu_delegation *delegation)
     free(delegation->claims);
 }
 
+int cu_chain_check_size(size_t size)
+{
+    if (size > CHAIN_SIZE_MAX)
+        return cu_fail(-EINVAL, "the chain and its grants are over the limit of %d bytes",
+                       CHAIN_SIZE_MAX);
+    return 0;
+}
+
 size_t cu_hops_count(struct cu_bytes hops)
 {
     struct cu_record hop;
@@ -204,9 +212,7 @@ static int encode(const json_t *plan, size_t of_token, const json_t *request, st
         add_hop(&out->hops, hop, i + 1 == of_token ? json_object_get(out->token, "grant") : NULL);
     }
     out->narrowed = finish_last_hop(&out->hops, last, request);
-    if (out->hops.size > CHAIN_SIZE_MAX)
-        return cu_fail(-EINVAL, "the chain and its grants are over the limit of %d bytes",
-                       CHAIN_SIZE_MAX);
+    CU_TRY(cu_chain_check_size(out->hops.size));
     cu_buf_consume(&out->hops, held.size);
     return 0;
 }

@@ -38,4 +38,7 @@ void cu_delegation_describe(const struct cu_delegation *delegation, struct cu_re
 /* Sets TRACE_ID and SPAN_ID from a request's W3C `traceparent`, if that is well formed. */
 void cu_trace_describe(const json_t *request, struct cu_record *record);
 
+/* Fails if a chain with its grants may not have this many bytes. */
+int cu_chain_check_size(size_t size);
+
 size_t cu_hops_count(struct cu_bytes hops);

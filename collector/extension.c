@@ -1,5 +1,6 @@
 #include "collector/extension.h"
 
+#include "collector/chain.h"
 #include "collector/journal.h"
 
 static int end(struct cu_collector *c, const struct cu_live_sandbox *live, uint64_t id)
@@ -62,7 +63,10 @@ int cu_extension_begin(struct cu_collector *c, struct cu_live_sandbox *live,
                        const struct cu_live_chain *parent, const struct cu_live_process *process,
                        struct cu_bytes hops, struct cu_record *begin)
 {
-    CU_TRY(make_room(c, live, parent, parent->hops.size + hops.size));
+    size_t size = parent->hops.size + cu_journal_hops(c, hops).size;
+
+    CU_TRY(cu_chain_check_size(size));
+    CU_TRY(make_room(c, live, parent, size));
     cu_set_number(begin, CU_F_PARENT, parent->id);
     cu_set_bytes(begin, CU_F_CHAIN, hops);
     if (process)

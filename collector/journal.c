@@ -28,6 +28,15 @@ int cu_journal_add(struct cu_collector *c, struct cu_record *record)
     return r;
 }
 
+struct cu_bytes cu_journal_hops(struct cu_collector *c, struct cu_bytes hops)
+{
+    struct cu_record record = {0};
+
+    cu_set_bytes(&record, CU_F_CHAIN, hops);
+    cu_redact(c->terms.redactor, &record);
+    return cu_get_bytes(&record, CU_F_CHAIN);
+}
+
 static void count_gap(struct cu_losses *row, const struct cu_gap *gap)
 {
     const struct cu_losses *last = row + CU_GAP_CAUSES - 1;

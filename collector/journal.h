@@ -15,6 +15,10 @@ void cu_journal_begin(const struct cu_collector *c, struct cu_record *record, en
 /* Appends a record, and sees that a commit follows. */
 int cu_journal_add(struct cu_collector *c, struct cu_record *record);
 
+/* Hops as a record would hold them, which is what the log's limits count: a mark can be longer than
+ * the secret that it stands for. Valid until the next record is added. */
+struct cu_bytes cu_journal_hops(struct cu_collector *c, struct cu_bytes hops);
+
 #define CU_SIZE_UNKNOWN UINT64_MAX
 
 struct cu_gap {

@@ -195,10 +195,12 @@ static int bind_chain(struct cu_collector *c, struct cu_tracked *sandbox, const 
     /* What it has done so far stays unattributed. */
     cu_activate(c, sandbox, 0);
     CU_TRY(cu_catch_up(c, sandbox, &live));
+    hops = cu_journal_hops(c, hops);
     if (!hops.size || cu_equal(hops, cu_get_bytes(&live->start, CU_F_CHAIN)))
         return 0;
     if (cu_get_bytes(&live->start, CU_F_CHAIN).size)
         return cu_fail(-EEXIST, "the cgroup is a sandbox with another chain, which cannot change");
+    CU_TRY(cu_chain_check_size(hops.size));
     if (!cu_chains_can_bind(&live->chains, hops))
         return cu_fail(-EBUSY, "the sandbox's chains would be over the limit of %d bytes",
                        CU_CHAINS_SIZE_MAX);
