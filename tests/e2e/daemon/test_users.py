@@ -202,3 +202,29 @@ def test_the_limit_on_readers(daemon):
         replies = [it.ask(type="read", command="list", arguments=[]) for it in clients]
     assert [reply["type"] for reply in replies] == ["reading"] * 8 + ["error"]
     assert "limit of 8 readers" in replies[-1]["message"]
+
+
+def test_the_limits_on_all_readers_and_on_their_arguments(daemon):
+    daemon.start()
+    with contextlib.ExitStack() as stack:
+        *clients, last = (stack.enter_context(Client(daemon, BOB + n // 8)) for n in range(65))
+
+        def read(client, arguments):
+            return client.ask(type="read", command="list", arguments=["--help"] * arguments)
+
+        assert "at most 256" in read(stack.enter_context(Client(daemon, ALICE)), 257)["message"]
+        assert {read(client, 256)["type"] for client in clients} == {"reading"}
+        assert "limit of 64 readers" in read(last, 0)["message"]
+
+
+def test_users_share_as_many_connections_as_the_host_can_have_sandboxes(daemon):
+    daemon.start("[sandbox]\nring_size = 512KiB\n", behind(daemon, "prlimit", "--nofile=192"))
+    with contextlib.ExitStack() as stack:
+
+        def admitted(uid, count):
+            clients = [stack.enter_context(Client(daemon, uid)) for _ in range(count)]
+            return sum(client.greeting["type"] == "hello" for client in clients)
+
+        assert admitted(ALICE, 25) == 24
+        assert [admitted(BOB + n, 9) for n in range(4)] == [8, 8, 8, 0]
+        assert admitted(0, 1) == 1

@@ -1,0 +1,329 @@
+/* docs/format.md */
+#include <sys/mman.h>
+
+#include "exporters/bundle/bag.h"
+#include "exporters/bundle/bundle.h"
+#include "exporters/bundle/edition.h"
+#include "exporters/monitor/envelope.h"
+#include "log/notebook.h"
+#include "tests/unit/limits/cap.h"
+#include "tests/unit/log/fixture.h"
+
+static int dir;
+static struct cu_key *key;
+static struct cu_verifier verifier;
+static struct cu_segment segment;
+static struct cu_buf frames, payload;
+
+/* Starts `frames` with a header. One key does for all. */
+static void begin(void)
+{
+    struct cu_header header = {.time = FAKE_EPOCH};
+
+    assert_ok(dir = cu_dir_open(AT_FDCWD, unit_directory()));
+    assert_ok(cu_key_create(dir, "key"));
+    assert_ok(cu_key_open(dir, "key", false, &key));
+    header.seal_key = cu_key_public(key);
+    cu_identity_init(&verifier.identity, header.seal_key, header.seal_key);
+    header.log = verifier.identity.id;
+    cu_header_put(&frames, &header, key);
+}
+
+static void add_seal(uint64_t commit, uint64_t time)
+{
+    struct cu_seal seal = {.commit = commit, .root = cu_tree_root(&verifier.tree), .time = time};
+
+    cu_seal_put(&frames, &seal, &verifier.identity.id, key);
+}
+
+static void open_frames(void)
+{
+    segment = (struct cu_segment){.fd = memfd_create("segment", MFD_CLOEXEC), .size = frames.size};
+    assert_ok(cu_write_at(segment.fd, cu_buf_view(&frames), 0));
+}
+
+static int verify_frames(void)
+{
+    open_frames();
+    assert_ok(cu_segment_read_header(&segment));
+    return cu_verifier_segment(&verifier, &segment, true);
+}
+
+TEST_LIMIT(a_frames_payload, 32 * MIB)
+{
+    struct cu_bytes rest, taken;
+    struct cu_frame frame;
+
+    cu_frame_put(&frames, CU_FRAME_BLOCK, cu_str(letters(2 * MIB + over)));
+    rest = cu_buf_view(&frames);
+    ck_assert_int_eq(cu_frame_take(&rest, CU_FRAME_BLOCK, &taken), !over);
+    open_frames();
+    assert_limit(cu_segment_frame(&segment, 0, &frame), "impossible length");
+}
+
+TEST_LIMIT(a_compressed_blocks_records, 16 * MIB)
+{
+    struct cu_bytes records;
+    uint32_t count;
+
+    cu_buf_u32(&payload, 1);
+    cu_buf_u32(&payload, MIB + over);
+    payload.size +=
+        ZSTD_compress(cu_buf_room(&payload, KIB), KIB, letters(MIB + over), MIB + over, 1);
+    assert_limit(cu_segment_unpack(&segment, cu_buf_view(&payload), &count, &records), "malformed");
+}
+
+TEST_LIMIT(a_plain_blocks_records, 32 * MIB)
+{
+    struct cu_seal seal = {.commit = 1, .size = 1, .time = FAKE_EPOCH};
+    struct cu_tree tree = {0};
+    struct cu_record record;
+
+    begin();
+    cu_record_init(&record, CU_HOST_STOP, FAKE_EPOCH);
+    cu_set_text(&record, CU_F_REASON, letters(MIB));
+    cu_record_encode(&record, &payload);
+    record.values[CU_F_REASON].bytes.size -= CU_TAKE(payload.size, 0) - MIB - over;
+    cu_buf_u32(&payload, 1);
+    cu_record_encode(&record, &payload);
+    cu_tree_add_record(&tree, cu_span(payload.data + 4, MIB + over));
+    cu_frame_put(&frames, CU_FRAME_RECORDS, cu_buf_view(&payload));
+    seal.root = cu_tree_root(&tree);
+    cu_seal_put(&frames, &seal, &verifier.identity.id, key);
+    verifier.holes = true;
+    assert_limit(verify_frames(), "a block is malformed");
+}
+
+TEST_LIMIT(a_record_that_is_written, 32 * MIB)
+{
+    struct cu_record record;
+
+    fixture_reset();
+    assert_ok(fixture_open());
+    record = fixture_record(CU_HOST_STOP, 0);
+    cu_set_text(&record, CU_F_REASON, letters(512 * KIB));
+    cu_record_encode(&record, &payload);
+    record.values[CU_F_REASON].bytes.size -= payload.size - 512 * KIB - over;
+    assert_limit(cu_log_append(fixture.log, &record), "larger than 524288");
+}
+
+TEST_LIMIT(a_seal_within_its_segments_hour, 8 * MIB)
+{
+    begin();
+    add_seal(1, FAKE_EPOCH + CU_HOUR + over);
+    assert_limit(verify_frames(), "outside its segment");
+}
+
+TEST_LIMIT(the_places_where_a_later_seal_is_sought, 8 * MIB)
+{
+    begin();
+    add_seal(1, FAKE_EPOCH);
+    for (size_t i = 0; i < 63 + over; i++)
+        cu_buf_puts(&frames, "SEAL");
+    add_seal(3, FAKE_EPOCH);
+    ck_assert_int_eq(verify_frames(), over ? 0 : -EBADMSG);
+}
+
+/* The fullest seal there can be: each sandbox has a position, and an entry in the roll. */
+TEST(the_sandboxes_that_are_live)
+{
+    const size_t most = 43686;
+
+    cap_memory(384 * MIB);
+    fixture_reset();
+    assert_ok(fixture_open());
+    for (size_t i = 0; i <= most; i++) {
+        struct cu_position position = {.ring = 1};
+        struct cu_record record;
+
+        memcpy(position.sandbox.bytes, &i, sizeof i);
+        cu_record_init(&record, CU_SANDBOX_START, FAKE_EPOCH);
+        cu_set_bytes(&record, CU_F_SANDBOX, CU_BYTES_OF(position.sandbox));
+        if (i < most) {
+            MUST(cu_log_append(fixture.log, &record));
+            cu_log_set_position(fixture.log, &position);
+            continue;
+        }
+        assert_ok(cu_log_commit(fixture.log, true));
+        ck_assert_int_eq(cu_log_append(fixture.log, &record), -EMSGSIZE);
+    }
+    fixture_close();
+    ck_assert(cu_verification_holds(fixture_verify()));
+}
+
+TEST_LIMIT(a_trees_size_an_epoch_and_a_counter, 8 * MIB)
+{
+    const uint64_t number = (1ULL << 63) - 1 + over;
+    struct cu_header headers[] = {{.tree.size = number}, {.epoch = number}};
+    struct cu_record record = fixture_record(CU_RESTATE_SANDBOX, 1);
+    struct cu_bytes rest, taken;
+
+    begin();
+    for (size_t i = 0; i < CU_COUNT(headers); i++) {
+        frames.size = 0;
+        cu_header_put(&frames, &headers[i], key);
+        rest = cu_buf_view(&frames);
+        ck_assert(cu_frame_take(&rest, CU_FRAME_HEADER, &taken));
+        assert_limit(cu_header_parse(taken, &headers[i]), "malformed");
+    }
+    cu_state_begin_segment(&verifier.state, false);
+    cu_set_number(&record, CU_F_N, number);
+    assert_limit(cu_state_apply(&verifier.state, &record, &(struct cu_event){0}), "too large");
+}
+
+/* Begins a chain, of one hop that takes exactly `size` bytes, in a sandbox that has none. */
+static int begin_chain(size_t size)
+{
+    struct cu_record record = fixture_record(CU_SANDBOX_START, 1), hop = {0};
+    static uint64_t n;
+
+    if (!n) {
+        cu_unset(&record, CU_F_CHAIN);
+        cu_set_number(&record, CU_F_N, n++);
+        assert_ok(cu_state_apply(&verifier.state, &record, &(struct cu_event){0}));
+    }
+    cu_set_text(&hop, CU_F_HOP_ID, letters(size - 8));
+    payload.size = 0;
+    cu_record_encode(&hop, &payload);
+    ck_assert_uint_eq(payload.size, size);
+    record = fixture_record(CU_DELEGATION_BEGIN, 1);
+    cu_set_number(&record, CU_F_N, n++);
+    cu_set_number(&record, CU_F_PARENT, 0);
+    cu_set_bytes(&record, CU_F_CHAIN, cu_buf_view(&payload));
+    return cu_state_apply(&verifier.state, &record, &(struct cu_event){0});
+}
+
+TEST_LIMIT(a_chains_hops, 8 * MIB)
+{
+    assert_limit(begin_chain(256 * KIB + over), "impossible id or size");
+}
+
+TEST_LIMIT(a_sandboxs_extensions_together, 64 * MIB)
+{
+    for (size_t i = 0; i < 127; i++)
+        assert_ok(begin_chain(128 * KIB));
+    assert_limit(begin_chain(128 * KIB + over), "impossible id or size");
+}
+
+TEST_LIMIT(a_message_of_the_native_feed_and_its_host, 16 * MIB)
+{
+    struct cu_envelope envelope = {.size = 2 * MIB}, parsed;
+
+    envelope.piece = cu_str(letters(MIB + over - cu_envelope_overhead(envelope.host)));
+    cu_envelope_put(&frames, &envelope);
+    ck_assert_uint_eq(frames.size, MIB + over);
+    assert_limit(cu_envelope_parse(cu_buf_view(&frames), &parsed), "not in the native format");
+    envelope.piece = envelope.host = cu_str(letters(64 + over));
+    cu_envelope_put(&frames, &envelope);
+    assert_limit(cu_envelope_parse(cu_buf_view(&frames), &parsed), "malformed");
+}
+
+TEST_LIMIT(the_gaps_that_a_verdict_lists, 32 * MIB)
+{
+    CU_AUTO(cu_standings_free) struct cu_standings standings = {0};
+    const struct cu_record record = fixture_record(CU_GAP_MISSED, 0);
+
+    for (size_t i = 0; i < 100000 + over; i++)
+        cu_standings_event(&standings, &verifier, &(struct cu_event){.record = &record});
+    ck_assert_uint_eq(standings.gaps.size / sizeof(struct cu_shown_gap), 100000);
+    ck_assert_uint_eq(standings.gap_count, 100000 + over);
+}
+
+TEST_LIMIT(a_witnesss_name, 8 * MIB)
+{
+    const uint8_t typed_key[33] = {4};
+    const char *name = letters(200 + over);
+    struct cu_hash id = cu_sha256(cu_str(name), cu_str("\n"), cu_span(typed_key, 33));
+
+    cu_buf_printf(&payload, "%s+", name);
+    cu_buf_hex(&payload, cu_span(id.bytes, 4));
+    cu_buf_putc(&payload, '+');
+    cu_buf_base64(&payload, cu_span(typed_key, 33));
+    assert_limit(cu_witness_parse(cu_buf_view(&payload), &(struct cu_witness){0}), "at most 200");
+}
+
+static const struct cu_witness witness = {.name = "w"};
+
+/* Appends a note's first lines, and gives the line of a cosignature at this time. */
+static struct cu_bytes note_at(uint64_t time, struct cu_buf *out)
+{
+    static struct cu_cosignature note = {.witness = &witness};
+    static struct cu_buf text;
+    const uint8_t *line;
+
+    if (!text.size) {
+        cu_checkpoint_put(&note.claim.checkpoint, &verifier.identity, &text);
+        note.by_log = cu_key_sign(key, cu_buf_view(&text));
+    }
+    note.time = time;
+    text.size = 0;
+    cu_note_put(&note, &verifier.identity, &text);
+    line = (const uint8_t *)memrchr(text.data, '\n', text.size - 1) + 1;
+    cu_buf_add(out, text.data, (size_t)(line - text.data));
+    return cu_span(line, text.size - (size_t)(line - text.data));
+}
+
+/* Gives how many a notebook keeps of so many notes, which are `step` apart. */
+static uint64_t kept_of(size_t count, uint64_t step)
+{
+    CU_AUTO(cu_notebook_close) struct cu_notebook notebook = CU_NO_NOTEBOOK;
+    CU_AUTO_BUF struct cu_buf text = {0}, unused = {0};
+
+    begin();
+    note_at(0, &text);
+    for (size_t i = 0; i < count; i++, unused.size = 0)
+        cu_buf_put(&text, note_at(i * step, &unused));
+    assert_ok(
+        cu_notebook_open(&notebook, &(struct cu_store){.dir = dir}, &verifier.identity, &witness));
+    assert_ok(cu_write_at(notebook.fd, cu_buf_view(&text), 0));
+    assert_ok(cu_notebook_tidy(&notebook));
+    return notebook.count;
+}
+
+TEST_LIMIT(the_latest_notes_that_are_all_kept, 16 * MIB)
+{
+    ck_assert_uint_eq(kept_of(2000 + over, CU_SECOND), 2000);
+}
+
+TEST(the_notes_that_are_kept_in_all)
+{
+    cap_memory(256 * MIB);
+    ck_assert_uint_eq(kept_of(100001, CU_HOUR), 100000);
+}
+
+/* Checks a bundle that has two notes and no log. Within the limits, that lack is what fails. */
+static void check_notes(size_t cosignatures, size_t size, const char *words)
+{
+    static struct cu_bundle_check check;
+
+    begin();
+    close(cu_dir_make(dir, "bag/" CU_BAG_NOTES, 0700));
+    assert_ok(dir = cu_dir_open(dir, "bag"));
+    close(openat(dir, CU_BAG_COVER, O_CREAT | O_CLOEXEC, 0600));
+    assert_ok(cu_file_poke(dir, CU_BAG_COVER, "{\"version\":1,\"made\":1,\"selection\":\"\"}"));
+    for (size_t i = 0; i < CU_DERIVED_COUNT; i++)
+        close(openat(dir, cu_derived_names[i], O_CREAT | O_CLOEXEC, 0600));
+    for (size_t half = 0; half < 2; half++) {
+        CU_AUTO_BUF struct cu_buf text = {0};
+        CU_AUTO_FD int fd = openat(dir, half ? CU_BAG_NOTES "a.note" : CU_BAG_NOTES "b.note",
+                                   O_CREAT | O_WRONLY | O_CLOEXEC, 0600);
+        struct cu_bytes line = note_at(0, &text);
+
+        for (size_t i = half; i < cosignatures; i += 2)
+            cu_buf_put(&text, line);
+        cu_buf_printf(&text, "%*s", size ? (int)(size - text.size) : 0, "");
+        assert_ok(cu_write_at(fd, cu_buf_view(&text), 0));
+    }
+    cu_bundle_verify(dir, &verifier.identity, dir, &check);
+    assert_mentions(check.whole.reason, words);
+}
+
+TEST_LIMIT(a_bundles_note, 32 * MIB)
+{
+    check_notes(2, MIB + over, over ? "limit of 1048576 bytes" : "is missing");
+}
+
+TEST_LIMIT(a_bundles_cosignatures, 64 * MIB)
+{
+    check_notes(16000 + over, 0, over ? "limit of 16000 cosignatures" : "is missing");
+}

@@ -1,0 +1,150 @@
+/* docs/socket.md, docs/delegation.md and docs/reports.md */
+#include "collector/chain.h"
+#include "collector/extension.h"
+#include "launch/lines.h"
+#include "launch/reporter.h"
+#include "tests/unit/limits/cap.h"
+#include "tests/unit/log/fixture.h"
+
+static struct cu_collector collector;
+static struct cu_buf hops;
+
+/* Sets `hops` to one hop of exactly `size` bytes. */
+static struct cu_bytes hop_of(size_t size)
+{
+    CU_AUTO_BUF struct cu_buf id = {0};
+    struct cu_record hop = {0};
+
+    cu_buf_printf(&id, "%*s", (int)size, "");
+    for (size_t length = size; hops.size != size && length; length--) {
+        cu_set_bytes(&hop, CU_F_HOP_ID, cu_span(id.data, length));
+        hops.size = 0;
+        cu_record_encode(&hop, &hops);
+    }
+    ck_assert_uint_eq(hops.size, size);
+    return cu_buf_view(&hops);
+}
+
+TEST_LIMIT(an_item_of_a_grant, 8 * MIB)
+{
+    CU_AUTO_JSON json_t *grant = json_pack("{s[s]}", "scopes", letters(4096 + over));
+
+    assert_limit(cu_grant_check(grant), "4096");
+}
+
+TEST_LIMIT(the_hops_of_one_via, 8 * MIB)
+{
+    CU_AUTO_JSON json_t *request = json_pack("{s[]}", "via");
+
+    for (size_t i = 0; i < 63 + over; i++)
+        json_array_append_new(json_object_get(request, "via"),
+                              json_pack("{ss ss}", "type", "tool", "id", "t"));
+    assert_limit(cu_launch_check(request), "limit of 64 hops");
+}
+
+TEST_LIMIT(a_chain_with_its_grants, 8 * MIB)
+{
+    CU_AUTO_DELEGATION struct cu_delegation small = {0}, large = {0};
+    CU_AUTO_JSON json_t *request = json_object();
+    struct cu_asker asker = {.inside = true, .held = hop_of(20)};
+
+    assert_ok(cu_delegation_read(&collector.terms, request, &asker, &small));
+    asker.held = hop_of(128 * KIB - small.hops.size + over);
+    assert_limit(cu_delegation_read(&collector.terms, request, &asker, &large), "131072 bytes");
+}
+
+static struct cu_live_sandbox *start_sandbox(void)
+{
+    struct cu_record record;
+
+    fixture_reset();
+    assert_ok(fixture_open());
+    assert_ok(cu_terms_parse(&collector.config, &collector.terms));
+    collector.log = fixture.log;
+    record = fixture_record(CU_SANDBOX_START, 1);
+    cu_unset(&record, CU_F_CHAIN);
+    assert_ok(cu_log_append(fixture.log, &record));
+    return cu_state_sandbox(cu_log_state(fixture.log), fixture_id(1));
+}
+
+/* A new process takes the chain, so that it stays in use. */
+static int extend(struct cu_live_sandbox *live, struct cu_bytes added)
+{
+    struct cu_record record = fixture_record(CU_PROCESS_FORK, 1);
+    static uint32_t pid;
+
+    cu_set_number(&record, CU_F_PID, ++pid);
+    MUST(cu_log_append(fixture.log, &record));
+    record = fixture_record(CU_DELEGATION_BEGIN, 1);
+    return cu_extension_begin(&collector, live, &live->chains.own, cu_state_process(live, pid),
+                              added, &record);
+}
+
+TEST_LIMIT(the_extensions_in_a_sandbox, 32 * MIB)
+{
+    struct cu_live_sandbox *live = start_sandbox();
+    struct cu_bytes hop = hop_of(20);
+
+    for (size_t i = 1; i < 4096 + over; i++)
+        MUST(extend(live, hop));
+    assert_limit(extend(live, hop), "limit of 4096 chains");
+    ck_assert(!collector.failure);
+}
+
+/* Hops that have `size` bytes once a mark has taken the place of a shorter secret. */
+static struct cu_bytes growing_to(size_t size)
+{
+    static struct cu_buf added;
+    struct cu_record hop = {0};
+
+    added.size = 0;
+    cu_set_text(&hop, CU_F_HOP_ID, "password=x");
+    cu_record_encode(&hop, &added);
+    cu_buf_put(&added, hop_of(size - added.size - strlen("[redacted]") + strlen("x")));
+    return cu_buf_view(&added);
+}
+
+TEST_LIMIT(a_chain_counts_as_it_is_once_redacted, 16 * MIB)
+{
+    assert_limit(extend(start_sandbox(), growing_to(128 * KIB + over)), "131072 bytes");
+}
+
+/* Were the log to refuse the record instead, one sandbox could stop the recording of all. */
+TEST_LIMIT(extensions_count_as_they_are_once_redacted, 96 * MIB)
+{
+    struct cu_live_sandbox *live = start_sandbox();
+
+    hop_of(32 * KIB);
+    for (size_t i = 0; i < 511; i++)
+        assert_ok(extend(live, cu_buf_view(&hops)));
+    assert_limit(extend(live, growing_to(32 * KIB + over)), "16777216 bytes");
+    ck_assert(!collector.failure);
+}
+
+TEST_LIMIT(a_line_of_reports_or_of_mcp, 800 * MIB)
+{
+    CU_AUTO(cu_lines_free) struct cu_lines lines = {.limit = CU_LINE_MAX};
+    const struct cu_bytes chunk = cu_str(letters(128 * MIB));
+    struct cu_bytes parts[] = {chunk, chunk, cu_str(over ? "x\n" : "\n")};
+
+    for (size_t i = 0; i < CU_COUNT(parts); i++)
+        ck_assert_int_eq(cu_lines_take(&lines, &parts[i]), i == 2);
+    ck_assert_int_eq(lines.too_long, over);
+    ck_assert_uint_eq(lines.text.size, over ? 0 : 256 * MIB);
+}
+
+TEST_LIMIT(the_reports_that_go_ahead_of_their_replies, 8 * MIB)
+{
+    CU_AUTO_REPORTER struct cu_reporter reporter = CU_REPORTER("");
+    CU_AUTO_JSON json_t *report = json_object();
+    CU_AUTO_CHANNEL struct cu_channel other = CU_CHANNEL(-1);
+    int ends[2];
+
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    reporter.connection.channel.fd = ends[0];
+    other.fd = ends[1];
+    assert_ok(cu_channel_send(&other, json_pack("{ss}", "type", "recorded"), NULL));
+    for (size_t i = 0; i < 128 + over; i++)
+        assert_ok(cu_reporter_add(&reporter, report, 0));
+    ck_assert_uint_eq(reporter.answered, over);
+}
