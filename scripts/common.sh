@@ -95,3 +95,11 @@ build_in() {
     # Only warnings and errors are left.
     (cd "$directory" && ninja --quiet "${@:2}") | sed '/^ninja: no work to do/d'
 }
+
+# build_sanitized TARGET...: one build serves the unit tests and the fuzz targets.
+build_sanitized() {
+    # A build that was made another way keeps its compiler.
+    grep -qs '^CUSTODY_FUZZ:BOOL=ON' build/sanitize/CMakeCache.txt || rm -rf build/sanitize
+    CC=clang build_in build/sanitize -DCUSTODY_TESTS=ON -DCUSTODY_SANITIZE=ON -DCUSTODY_FUZZ=ON \
+        -DCUSTODY_WERROR=OFF -- "$@"
+}

@@ -17,10 +17,16 @@ kafka_packages=(kcat python3-confluent-kafka python3-cryptography)
 command -v java >/dev/null || kafka_packages+=('openjdk-17-jre-headless|default-jre-headless')
 command -v mvn >/dev/null || kafka_packages+=(maven)
 
+# Older releases have the sanitizers' libraries in clang's own package. llvm names a report's lines.
+fuzz_packages=(check libcbor-dev llvm)
+compgen -G '/usr/lib/llvm-*/lib/clang/*/lib/*/libclang_rt.fuzzer*' >/dev/null ||
+    fuzz_packages+=('libclang-rt-dev|')
+
 test_packages=(
-    "${demo_packages[@]}" check e2fsprogs gdb logrotate make mount openssl strace unzip zip
+    "${demo_packages[@]}" "${fuzz_packages[@]}"
+    e2fsprogs gdb logrotate make mount openssl strace unzip zip
     python3 python3-pytest python3-cbor2 python3-jwcrypto python3-nacl python3-zstandard
-    libcbor-dev python3-cryptography python3-venv openssh-client golang-golang-x-mod-dev "${kafka_packages[@]}"
+    python3-cryptography python3-venv openssh-client golang-golang-x-mod-dev "${kafka_packages[@]}"
     "${deb_packages[@]}" bash-completion fish lintian man-db python3-jsonschema zsh
 )
 

@@ -7,6 +7,9 @@ add_executable(unit EXCLUDE_FROM_ALL ${tests})
 set_target_properties(unit PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(unit PRIVATE cu_collector cu_exporters cu_launch cu_query cu_log PkgConfig::check
   PkgConfig::libcbor)
+if(CUSTODY_FUZZ)
+  target_compile_options(unit PRIVATE -O0 -fno-sanitize=fuzzer-no-link) # Quicker to build.
+endif()
 
 # log/disk.c and log/fake_clock.c stand in for these, and pass them on until a test asks otherwise.
 foreach(call clock_gettime fdatasync fsync ftruncate mkdirat posix_fadvise pread pwrite renameat

@@ -1,0 +1,69 @@
+/* Makes a log from a plan, with every checksum, hash and signature right: what a host that holds
+ * the keys could write. Any bytes are a plan. Each line starts with a letter:
+ *
+ *   hRETENTION HOST          a new segment
+ *   rTYPE SANDBOX F=V F=V    a record, with its N and time unless the fields give them
+ *   cBYTES                   bytes in the place of a record
+ *   o                        hides the records that follow in a hole, or shows them again
+ *   sFLAGS                   a seal
+ *   e                        a handover that the log does not show
+ *   wTENTHS                  lets tenths of a second pass
+ *   fTAGBYTES                a whole frame of any tag and payload
+ *   pOFFSET BYTES            writes over the last frame's payload, and mends its checksum
+ *   jBYTES                   bytes outside any frame
+ *
+ * Numbers are decimal. Commas part a list's items, and an object is F:V|F:V. */
+#pragma once
+
+#include "log/hole.h"
+#include "log/state.h"
+#include "tests/fuzz/fuzz.h"
+
+enum {
+    FORGE_SEGMENTS = 6
+};
+
+/* Start from zeros. */
+struct forge {
+    bool for_bundle; /* Blocks are not compressed. */
+    size_t count;
+    struct cu_buf segments[FORGE_SEGMENTS];
+    struct cu_buf roots; /* The struct cu_hash of each seal. */
+    struct cu_tree tree;
+
+    struct cu_state state;
+    bool broken, hiding;
+    uint64_t epoch, commit;
+    struct cu_hole hole;
+    struct cu_buf block;
+    uint32_t block_count;
+    size_t last_frame;
+};
+
+#define AUTO_FORGE CU_AUTO(forge_free)
+
+/* One key does for all of the log's. */
+extern struct cu_key *forge_key;
+extern struct cu_identity forge_identity;
+
+void forge_set_up(void);
+void forge_log(struct forge *forge, struct cu_bytes plan);
+void forge_free(struct forge *forge);
+
+/* Writes the segments as a store's log, in place of the last. */
+void forge_store(const struct forge *forge, const char *path);
+
+/* Reads what follows the `r` of a record's line. The record lasts for the run. */
+void forge_record(struct cu_bytes line, struct cu_record *record);
+
+/* Appends a plan, with each $NAME of a type or a field turned into its number. */
+void forge_spell(const char *plan, struct cu_buf *out);
+
+/* Appends the line of a record of this type, with a share of all the fields. */
+void forge_spell_type(enum cu_type type, struct cu_buf *out);
+
+/* Two segments, in which a sandbox delegates, acts and is restated. */
+extern const char forge_story[];
+
+/* Seeds the story, and a short log for each type of record. */
+void forge_seed(void);

@@ -1,0 +1,203 @@
+/* What comes over the network: the native feed at a monitor, and a RELP receiver's answers. */
+#include <sys/stat.h>
+
+#include "base/remove.h"
+#include "exporters/monitor/fleet.h"
+#include "exporters/send/syslog.h"
+#include "tests/fuzz/forge.h"
+
+static struct cu_buf messages[32];
+static size_t message_count;
+static struct cu_tree true_tree;
+static uint64_t true_end;
+
+static void mend_frames(struct cu_buf *bytes)
+{
+    struct cu_bytes rest = cu_buf_view(bytes), payload;
+    uint32_t tag, size;
+
+    for (const uint8_t *start = rest.data;
+         cu_take_u32(&rest, &tag) && cu_take_u32(&rest, &size) &&
+         cu_take_span(&rest, (size_t)size + CU_FRAME_CHECK, &payload);
+         start = rest.data) {
+        struct cu_hash check = cu_sha256(cu_span(start, CU_FRAME_HEAD + size));
+
+        memcpy((uint8_t *)payload.data + size, &check, CU_FRAME_CHECK);
+    }
+}
+
+/* A line is "MESSAGE OFFSET BYTES": a true message, with bytes written over it and its checksums
+ * mended. It is the work of someone who can write to the topic, and has no key. */
+static void forge_message(struct cu_bytes line, struct cu_buf *out)
+{
+    CU_AUTO_BUF struct cu_buf piece = {0};
+    struct cu_envelope envelope;
+    size_t at;
+
+    cu_buf_set(out, cu_buf_view(&messages[fuzz_number(fuzz_take(&line, ' ')) % message_count]));
+    at = fuzz_number(fuzz_take(&line, ' ')) % out->size;
+    cu_take(&line, out->data + at, CU_MIN(line.size, out->size - at));
+    mend_frames(out);
+    if (cu_envelope_parse(fuzz_exact(cu_buf_view(out)), &envelope) < 0)
+        return;
+    cu_buf_put(&piece, envelope.piece);
+    mend_frames(&piece);
+    envelope.piece = cu_buf_view(&piece);
+    cu_envelope_put(out, &envelope);
+}
+
+/* No forgery gets into the replica, passes for the host's fork, or keeps the true feed out. */
+static bool run_monitor(struct cu_bytes input)
+{
+    CU_AUTO_BUF struct cu_buf message = {0};
+    CU_AUTO_FREE char *alarms = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&alarms, &size);
+    struct cu_member *host;
+    struct cu_fleet *fleet;
+    int64_t offset = 0;
+    bool accepted;
+
+    fake_clock_set(true_end);
+    cu_remove_tree(AT_FDCWD, "replicas");
+    ensure_ok(
+        cu_fleet_open(&(struct cu_fleet_options){"pins", "replicas", CU_DAY, false, out}, &fleet));
+    host = cu_map_get(&fleet->hosts, CU_BYTES_OF(forge_identity.id));
+    ensure_ok(cu_fleet_admit(fleet, host));
+    while (input.size && offset < 100) {
+        forge_message(fuzz_take(&input, '\n'), &message);
+        ensure_ok(cu_fleet_take(fleet, fuzz_exact(cu_buf_view(&message)),
+                                (struct cu_origin){0, offset++}));
+    }
+    accepted = fleet->added;
+    for (size_t i = 0; i < message_count; i++)
+        ensure_ok(cu_fleet_take(fleet, cu_buf_view(&messages[i]), (struct cu_origin){0, offset++}));
+    ensure_ok(cu_fleet_flush(fleet));
+    ensure(!host->failed && cu_tree_equal(&host->replica.end.tree, &true_tree));
+    cu_fleet_free(fleet);
+    fclose(out);
+    ensure(!strstr(alarms, "\"alarm\":\"fork\"") && !strstr(alarms, "\"alarm\":\"rollback\""));
+    return accepted;
+}
+
+static void make_true_feed(void)
+{
+    AUTO_FORGE struct forge forge = {0};
+    CU_AUTO_STORE struct cu_store store = CU_NO_STORE;
+    CU_AUTO_BUF struct cu_buf text = {0};
+    struct cu_message message;
+    struct cu_source *source;
+
+    forge_spell(forge_story, &text);
+    forge_log(&forge, cu_buf_view(&text));
+    forge_store(&forge, "store");
+    true_tree = forge.tree;
+    true_end = cu_wall_time();
+    ensure_ok(cu_store_open("store", &store));
+    ensure_ok(cu_native_source_open(&(struct cu_source_options){&store, .limit = 800}, &source));
+    while (source->next(source, &message) > 0) {
+        ensure(message_count < CU_COUNT(messages));
+        cu_buf_put(&messages[message_count++], message.body);
+    }
+    source->free(source);
+}
+
+static void seed_monitor(void)
+{
+    CU_AUTO_BUF struct cu_buf text = {0};
+
+    forge_set_up();
+    make_true_feed();
+    cu_identity_format(&forge_identity, &text);
+    ensure(mkdir("pins", 0700) == 0);
+    fuzz_file("pins/host.pub", cu_buf_view(&text));
+    text.size = 0;
+    for (size_t i = 0; i < message_count; i++) {
+        cu_buf_printf(&text, "%zu %zu x\n%zu 0 \n", i, 12 + 60 * i, i);
+        if (i > 1)
+            fuzz_seed(cu_buf_view(&text));
+    }
+}
+
+static bool run_stream(struct cu_bytes input)
+{
+    CU_AUTO_BUF struct cu_buf stream = {0}, again = {0};
+    struct cu_envelope envelope;
+    struct cu_bytes message;
+    struct cu_parcel parcel;
+    bool accepted = false;
+
+    cu_buf_put(&stream, input);
+    mend_frames(&stream);
+    for (input = fuzz_exact(cu_buf_view(&stream)); cu_envelope_take(&input, true, &message);) {
+        if (!fuzz_accepted(cu_envelope_parse(message, &envelope)))
+            continue;
+        cu_envelope_put(&again, &envelope);
+        ensure(cu_equal(cu_buf_view(&again), message));
+        cu_buf_set(&again, envelope.piece);
+        mend_frames(&again);
+        message = fuzz_exact(cu_buf_view(&again));
+        if (cu_parcel_lead(message, envelope.size, envelope.segment, &parcel) <= 0)
+            continue;
+        accepted = true;
+        if (message.size == envelope.size && fuzz_accepted(cu_parcel_rest(message, &parcel)))
+            ensure(parcel.header_frame.size + parcel.seal_frame.size + parcel.blocks.size ==
+                   message.size);
+    }
+    return accepted;
+}
+
+static void seed_stream(void)
+{
+    struct cu_envelope envelope;
+
+    for (size_t i = 0; i < message_count; i++)
+        if (cu_envelope_parse(cu_buf_view(&messages[i]), &envelope) == 0 && !envelope.from)
+            fuzz_seed(cu_buf_view(&messages[i]));
+}
+
+enum {
+    SENT = 5
+};
+
+/* Gives how many messages the answers acknowledge, when they come in pieces of this size. */
+static uint64_t converse(struct cu_bytes answers, size_t piece)
+{
+    struct cu_syslog syslog = {.sent = SENT, .relp = {.next = SENT + 2, .due = 1}};
+    int ends[2], r = 0;
+
+    ensure(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+    syslog.link.fd = ends[0];
+    cu_syslog_over_relp(&syslog, NULL);
+    for (struct cu_bytes part; r == 0 && answers.size;) {
+        cu_take_span(&answers, CU_MIN(piece, answers.size), &part);
+        ensure(write(ends[1], part.data, part.size) == (ssize_t)part.size);
+        r = syslog.base.pump(&syslog.base, CU_PACE_BUSY, 0);
+    }
+    fuzz_accepted(r);
+    cu_link_close(&syslog.link);
+    cu_buf_free(&syslog.link.in);
+    close(ends[1]);
+    return syslog.base.acknowledged;
+}
+
+static bool run_relp(struct cu_bytes input)
+{
+    uint64_t acknowledged = converse(input, 32768);
+
+    ensure(acknowledged <= SENT && converse(input, input.size % 23 + 1) == acknowledged);
+    return acknowledged;
+}
+
+static void seed_relp(void)
+{
+    fuzz_seed_text("1 rsp 21 200 OK\nrelp_version=0\n2 rsp 6 200 OK\n3 rsp 3 200\n4 rsp 3 500\n");
+    fuzz_seed_text("1 rsp 3 200\n2 rsp 6 200 OK\n0 serverclose 0\n");
+}
+
+const struct fuzz_parser fuzz_parsers[] = {
+    {"monitor", run_monitor, seed_monitor},
+    {"stream", run_stream, seed_stream},
+    {"relp", run_relp, seed_relp},
+    {0},
+};

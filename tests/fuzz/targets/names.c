@@ -1,0 +1,78 @@
+/* The names in a sandbox's traffic: DNS answers, and TLS hellos. */
+#include <ctype.h>
+
+#include "collector/net/dns.h"
+#include "collector/net/hello.h"
+#include "tests/fuzz/fuzz.h"
+
+static void ensure_spelled_with(struct cu_bytes name, const char *marks)
+{
+    for (size_t i = 0; i < name.size; i++)
+        ensure(isalnum(name.data[i]) || (name.data[i] && strchr(marks, name.data[i])));
+}
+
+/* Where to cut a message short depends on all of it. */
+static struct cu_bytes start_of(struct cu_bytes message)
+{
+    size_t sum = 0;
+
+    for (size_t i = 0; i < message.size; i++)
+        sum += message.data[i];
+    return fuzz_exact(cu_span(message.data, sum % (message.size + 1)));
+}
+
+static bool run_dns(struct cu_bytes input)
+{
+    CU_AUTO(cu_dns_free) struct cu_dns dns = {0};
+    CU_AUTO(cu_dns_free) struct cu_dns part = {0};
+    struct cu_bytes rest, answer;
+    size_t count = 0;
+
+    cu_dns_read(input, &dns);
+    ensure_spelled_with(cu_buf_view(&dns.name), "-_.\\");
+    ensure(dns.name.size <= 4 * 255 && *dns.rcode && !dns.name.size == !*dns.question);
+    for (rest = cu_buf_view(&dns.answers); rest.size; count++) {
+        ensure(cu_texts_take(&rest, &answer));
+        ensure_spelled_with(answer, "-_.\\:");
+    }
+    ensure(dns.alias_count <= CU_MIN(count, CU_DNS_ALIASES_MAX));
+    cu_dns_read(start_of(input), &part);
+    ensure(!part.name.size || cu_equal(cu_buf_view(&part.name), cu_buf_view(&dns.name)));
+    return count;
+}
+
+#define QUESTION "\3www\7example\3org\0"
+#define IN_FOR_A_MINUTE "\0\1\0\0\0\x3c"
+
+static void seed_dns(void)
+{
+    fuzz_seed(FUZZ_LITERAL("\0\1\x81\x80\0\1\0\2\0\0\0\0" QUESTION "\0\1\0\1"
+                           "\xc0\x0c\0\5" IN_FOR_A_MINUTE "\0\4\1w\xc0\x10"
+                           "\xc0\x2d\0\1" IN_FOR_A_MINUTE "\0\4\xc0\0\2\1"));
+    fuzz_seed(FUZZ_LITERAL("\0\1\x81\x80\0\1\0\1\0\0\0\0" QUESTION "\0\x1c\0\1"
+                           "\xc0\x0c\0\x1c" IN_FOR_A_MINUTE "\0\x10"
+                           "\x20\1\x0d\xb8\0\0\0\0\0\0\0\0\0\0\0\1"));
+}
+
+static bool run_hello(struct cu_bytes input)
+{
+    struct cu_bytes name = cu_hello_name(input), early = cu_hello_name(start_of(input));
+
+    ensure_spelled_with(name, "-_.:");
+    ensure(name.size <= 253 && (!early.size || cu_equal(early, name)));
+    return name.size;
+}
+
+static void seed_hello(void)
+{
+    fuzz_seed(FUZZ_LITERAL("\1\0\0\x43\3\3"
+                           "thirty-two bytes of random data."
+                           "\0\0\2\x13\1\1\0\0\x18\0\x17\0\0\0\0\0\x10\0\x0e\0\0\x0b"
+                           "example.org"));
+}
+
+const struct fuzz_parser fuzz_parsers[] = {
+    {"dns", run_dns, seed_dns},
+    {"hello", run_hello, seed_hello},
+    {0},
+};

@@ -1,0 +1,152 @@
+/* A record's CBOR, its forms for people and SIEMs, and a SIEM's dump of those. */
+#include "base/text.h"
+#include "exporters/audit/claim.h"
+#include "exporters/audit/dump.h"
+#include "exporters/events/render.h"
+#include "exporters/source.h"
+#include "tests/fuzz/forge.h"
+
+static struct cu_entry entry_of(const struct cu_record *record)
+{
+    static const struct cu_process process = {.pid = 7};
+    static const struct cu_sum sum;
+    bool inside = cu_has(record, CU_F_SANDBOX);
+
+    return (struct cu_entry){.event = {cu_str("host"), 42, record, inside ? record : NULL,
+                                       inside ? cu_get_bytes(record, CU_F_CHAIN) : cu_str(""),
+                                       inside && cu_has(record, CU_F_PID) ? &process : NULL},
+                             .log = cu_str("00112233445566778899aabbccddeeff"),
+                             .profile = CU_PROFILE_FULL,
+                             .sum = inside && cu_type_of(record) == CU_SANDBOX_END ? &sum : NULL};
+}
+
+/* Whatever a record holds, its event is one line within the limit, and names itself truly. */
+static void ensure_exportable(const struct cu_entry *entry, enum cu_format format, size_t limit)
+{
+    CU_AUTO_BUF struct cu_buf text = {0};
+    struct cu_claim claim;
+
+    cu_entry_render(entry, format, limit, &text);
+    ensure(text.size <= limit && cu_text_is_plain(cu_buf_view(&text)));
+    ensure(cu_claim_read(cu_buf_view(&text), format, &claim));
+    ensure(claim.spot.seq == entry->event.seq && claim.profile == entry->profile);
+    ensure(!claim.limit || claim.limit == limit);
+}
+
+static bool run_cbor(struct cu_bytes input)
+{
+    struct cu_bytes rest = input, skipped = input, encoded;
+    struct cu_bytes sandbox = cu_record_sandbox(input);
+    bool skips = cu_record_skip(&skipped, &encoded);
+    struct cu_record record;
+
+    if (!fuzz_accepted(cu_record_decode(&rest, &record)))
+        return false;
+    ensure(skips && skipped.size == rest.size);
+    ensure(cu_equal(sandbox, cu_get_bytes(&record, CU_F_SANDBOX)));
+    ensure_storable(&record);
+    if (cu_type_info(cu_type_of(&record))) {
+        struct cu_entry entry = entry_of(&record);
+
+        ensure_printable(&entry.event);
+    }
+    return true;
+}
+
+static bool run_fields(struct cu_bytes input)
+{
+    struct cu_record record;
+    struct cu_entry entry;
+
+    forge_record(input, &record);
+    ensure_storable(&record);
+    if (!cu_type_info(cu_type_of(&record)) || cu_type_is(cu_type_of(&record), "restate"))
+        return false;
+    entry = entry_of(&record);
+    ensure_printable(&entry.event);
+    ensure_exportable(&entry, input.size % 2 ? CU_FORMAT_OCSF : CU_FORMAT_CEF,
+                      input.size % 4 < 2 ? SIZE_MAX : CU_EVENT_LIMIT_MIN);
+    return true;
+}
+
+static bool run_dump(struct cu_bytes input)
+{
+    CU_AUTO_DUMP struct cu_dump dump = {0};
+    struct cu_claimed_seal seal;
+    struct cu_dumped dumped;
+    struct cu_claim claim;
+    uint64_t line = 1;
+    bool any = false;
+
+    if (!fuzz_accepted(cu_dump_open(&dump, fuzz_file("dump", input))))
+        return false;
+    for (size_t count = 0; cu_dump_next(&dump, &dumped) > 0; line = dumped.line) {
+        struct cu_bytes text = fuzz_exact(dumped.text);
+
+        ensure(++count <= input.size && dumped.line >= line && text.size <= input.size);
+        if (!cu_claim_read(text, dumped.format, &claim))
+            continue;
+        ensure(claim.spot.seq < CU_NUMBER_MAX && cu_claim_matches(&claim, text));
+        ensure(!cu_claim_matches(&claim, cu_span(text.data, text.size - 1)));
+        cu_claim_read_seal(text, dumped.format, &seal);
+        any = true;
+    }
+    return any;
+}
+
+static void seed_each_type(bool encoded)
+{
+    for (enum cu_type type = 1; cu_type_info(type); type += encoded ? 5 : 1) {
+        CU_AUTO_BUF struct cu_buf line = {0}, cbor = {0};
+        struct cu_record record;
+        struct cu_bytes fields;
+
+        forge_spell_type(type, &line);
+        line.size--;
+        forge_spell(" $CHAIN=$HOP_TYPE:user|$HOP_ID:a|$MAY_WRITE:/w,$HOP_TYPE:tool|$SCOPES:r",
+                    &line);
+        fields = cu_span(line.data + 1, line.size - 1);
+        forge_record(fields, &record);
+        cu_record_encode(&record, &cbor);
+        if (!cu_type_is(type, "restate"))
+            fuzz_seed(encoded ? cu_buf_view(&cbor) : fields);
+    }
+}
+
+static void seed_cbor(void)
+{
+    seed_each_type(true);
+}
+
+static void seed_fields(void)
+{
+    seed_each_type(false);
+}
+
+static void seed_dump(void)
+{
+    static const uint8_t exact[CU_SEAL_FIXED];
+    const struct cu_sealing sealing = {.exact = cu_span(exact, sizeof exact)};
+    struct cu_record record;
+
+    cu_record_init(&record, CU_SANDBOX_END, FAKE_EPOCH);
+    cu_set_text(&record, CU_F_SANDBOX, "0123456789abcdef");
+    for (int i = 0; i < 4; i++) {
+        CU_AUTO_BUF struct cu_buf text = {0}, seed = {0};
+        struct cu_entry entry = entry_of(&record);
+
+        if (i >= 2)
+            entry = (struct cu_entry){
+                .event = {cu_str("host")}, .log = entry.log, .checkpoint = &sealing};
+        cu_entry_render(&entry, i % 2 ? CU_FORMAT_CEF : CU_FORMAT_OCSF, SIZE_MAX, &text);
+        cu_buf_printf(&seed, "%s%s\r\n", i % 2 ? "<13>1 host " : "[\n", cu_buf_str(&text));
+        fuzz_seed(cu_buf_view(&seed));
+    }
+}
+
+const struct fuzz_parser fuzz_parsers[] = {
+    {"cbor", run_cbor, seed_cbor},
+    {"fields", run_fields, seed_fields},
+    {"dump", run_dump, seed_dump},
+    {0},
+};

@@ -1,0 +1,206 @@
+/* A store's segments, through the verifier and the readers; and its keys, notes and cursors. */
+#include "base/text.h"
+#include "exporters/send/cursor.h"
+#include "exporters/source.h"
+#include "log/reader.h"
+#include "log/testimony.h"
+#include "tests/fuzz/forge.h"
+
+static void on_commit(void *context, const struct cu_verifier *verifier)
+{
+    const struct forge *forge = context;
+    struct cu_hash root = cu_tree_root(&verifier->tree);
+
+    ensure(memmem(forge->roots.data, forge->roots.size, root.bytes, sizeof root));
+}
+
+static int verify(const struct cu_store *store, size_t count, struct cu_verifier *verifier)
+{
+    CU_AUTO_SEGMENT struct cu_segment segment = CU_NO_SEGMENT;
+
+    for (size_t i = 0; i < count; i++) {
+        CU_TRY(cu_segment_open(&segment, store, i));
+        CU_TRY(cu_verifier_segment(verifier, &segment, i + 1 == count));
+    }
+    return 0;
+}
+
+static int count_records(const struct cu_store *store, uint64_t *count)
+{
+    CU_AUTO_READER struct cu_reader reader = CU_READER(store);
+    struct cu_cursor cursor = {0}, block;
+    struct cu_record record;
+    int r;
+
+    while ((r = cu_reader_next(&reader, &cursor, &block)) > 0) {
+        struct cu_bytes records = {0};
+
+        CU_TRY(cu_reader_load(&reader, &block, &records));
+        for (; records.size; ++*count)
+            CU_TRY(cu_record_decode(&records, &record));
+    }
+    return r;
+}
+
+static int export(const struct cu_store *store, enum cu_format format)
+{
+    const struct cu_source_options options = {store, format, CU_PROFILE_SUMMARY, .limit = 4096};
+    struct cu_message message;
+    struct cu_source *source;
+    int r;
+
+    CU_TRY(format == CU_FORMAT_NATIVE ? cu_native_source_open(&options, &source)
+                                      : cu_event_source_open(&options, &source));
+    while ((r = source->next(source, &message)) > 0)
+        ensure(message.body.size <= options.limit &&
+               (format == CU_FORMAT_NATIVE || cu_text_is_plain(message.body)));
+    source->free(source);
+    return r;
+}
+
+/* Readers check no signature, so they get each log. What verifies, they must read whole. */
+static bool run_store(struct cu_bytes input)
+{
+    AUTO_FORGE struct forge forge = {0};
+    CU_AUTO_STORE struct cu_store store = CU_NO_STORE;
+    CU_AUTO(cu_verifier_free)
+    struct cu_verifier verifier = {forge_identity, .on_commit = on_commit, .context = &forge};
+    bool intact, read, exported;
+    uint64_t count = 0;
+
+    forge_log(&forge, input);
+    forge_store(&forge, "store");
+    ensure_ok(cu_store_open("store", &store));
+    verifier.now = cu_wall_time();
+    intact = fuzz_accepted(verify(&store, forge.count, &verifier));
+    read = fuzz_accepted(count_records(&store, &count));
+    exported = fuzz_accepted(export(&store, input.size % 2 ? CU_FORMAT_CEF : CU_FORMAT_NATIVE));
+    ensure(!intact || (read && exported && count == verifier.tally.records));
+    return intact;
+}
+
+static void seed_store(void)
+{
+    CU_AUTO_BUF struct cu_buf plan = {0};
+
+    forge_seed();
+    forge_spell("r$HOST_START 0\ns3\nh1 pruned\nw90000\ne\nh1 host\nr$HOST_STOP 0\ns3\n", &plan);
+    fuzz_seed(cu_buf_view(&plan));
+    plan.size = 0;
+    forge_spell("r$HOST_START 0\ns1\nr$HOST_STOP 0\np0 \1\nfBLCKtorn\njSEAL\n", &plan);
+    fuzz_seed(cu_buf_view(&plan));
+}
+
+static struct cu_witness witness;
+
+static int check_note(void *context, const struct cu_cosignature *cosignature)
+{
+    CU_AUTO_BUF struct cu_buf text = {0};
+    struct cu_bytes rest, signatures, line;
+    struct cu_cosignature copy = {0};
+    struct cu_witness named;
+
+    cu_note_put(cosignature, &forge_identity, &text);
+    rest = cu_buf_view(&text);
+    ensure(cu_note_take(&rest, &forge_identity, &copy, &signatures));
+    ensure(cu_text_take_line(&signatures, &line) && cu_text_take_line(&signatures, &line));
+    ensure(cu_cosignature_parse(line, &named, &copy) &&
+           cu_witness_is(&named, cosignature->witness));
+    ensure(copy.time == cosignature->time && CU_SAME(copy.by_witness, cosignature->by_witness));
+    ensure(copy.claim.checkpoint.size == cosignature->claim.checkpoint.size);
+    *(bool *)context = true;
+    return 0;
+}
+
+static void put_note(uint64_t size, struct cu_buf *out)
+{
+    struct cu_cosignature note = {.claim.checkpoint.size = size, .witness = &witness};
+    CU_AUTO_BUF struct cu_buf body = {0};
+
+    cu_checkpoint_put(&note.claim.checkpoint, &forge_identity, &body);
+    note.by_log = cu_key_sign(forge_key, cu_buf_view(&body));
+    cu_note_put(&note, &forge_identity, out);
+}
+
+/* The log has signed one checkpoint only, so no other may pass. */
+static bool run_notes(struct cu_bytes input)
+{
+    CU_AUTO_TESTIMONY struct cu_testimony testimony = {0};
+    CU_AUTO_BUF struct cu_buf clean = {0};
+    struct cu_checkpoint checkpoint;
+    bool any = false;
+
+    ensure_ok(cu_notes_each(input, &forge_identity, check_note, &any));
+    if (fuzz_accepted(cu_testimony_add(&testimony, input, &forge_identity))) {
+        cu_testimony_sort(&testimony);
+        ensure(any && cu_cosignature_at(&testimony.found, 0)->claim.checkpoint.size == 42);
+    }
+    if (fuzz_accepted(cu_checkpoint_read(AT_FDCWD, fuzz_file("note", input), &forge_identity,
+                                         &checkpoint, &clean))) {
+        ensure(checkpoint.size == 42);
+        ensure_ok(cu_checkpoint_read(AT_FDCWD, fuzz_file("note", cu_buf_view(&clean)),
+                                     &forge_identity, &checkpoint, &clean));
+    }
+    return any;
+}
+
+static void seed_notes(void)
+{
+    CU_AUTO_BUF struct cu_buf text = {0};
+
+    witness = (struct cu_witness){.name = "witness.example/w1"};
+    for (int i = 0; i < 2; i++) {
+        put_note(42, &text);
+        fuzz_seed(cu_buf_view(&text));
+    }
+}
+
+static bool run_keys(struct cu_bytes input)
+{
+    CU_AUTO_TESTIMONY struct cu_testimony testimony = {0};
+    CU_AUTO_BUF struct cu_buf text = {0};
+    const char *file = fuzz_file("file", input);
+    struct cu_feed_cursor cursor, same;
+    struct cu_identity identity;
+    bool accepted = fuzz_accepted(cu_testimony_pin(&testimony, file));
+
+    ensure(!accepted || (testimony.pinned && cu_text_is_plain(cu_str(testimony.witnesses->name))));
+    if (fuzz_accepted(cu_identity_read(AT_FDCWD, file, &identity))) {
+        ensure(CU_SAME(identity.id, forge_identity.id));
+        accepted = true;
+    }
+    if (fuzz_accepted(cu_cursor_read(AT_FDCWD, file, &cursor))) {
+        ensure_ok(cu_cursor_write(AT_FDCWD, "cursor", &cursor));
+        ensure_ok(cu_cursor_read(AT_FDCWD, "cursor", &same));
+        ensure(same.format == cursor.format && !memcmp(&same.mark, &cursor.mark, sizeof same.mark));
+        accepted = true;
+    }
+    return accepted;
+}
+
+static void seed_keys(void)
+{
+    CU_AUTO_BUF struct cu_buf text = {0}, key = {0};
+    struct cu_hash id;
+
+    cu_identity_format(&forge_identity, &text);
+    fuzz_seed(cu_buf_view(&text));
+    ensure_ok(cu_cursor_write(AT_FDCWD, "cursor", &(struct cu_feed_cursor){.mark = {1, 2, 3}}));
+    ensure_ok(cu_file_read(AT_FDCWD, "cursor", 4096, &text));
+    fuzz_seed(cu_buf_view(&text));
+    cu_buf_putc(&key, 4);
+    cu_buf_put(&key, CU_BYTES_OF(forge_identity.header));
+    id = cu_sha256(cu_str("w\n"), cu_buf_view(&key));
+    cu_buf_set(&text, cu_str("w+"));
+    cu_buf_hex(&text, cu_span(id.bytes, 4));
+    cu_buf_putc(&text, '+');
+    cu_buf_base64(&text, cu_buf_view(&key));
+    fuzz_seed(cu_buf_view(&text));
+}
+
+const struct fuzz_parser fuzz_parsers[] = {
+    {"store", run_store, seed_store},
+    {"notes", run_notes, seed_notes},
+    {"keys", run_keys, seed_keys},
+    {0},
+};
