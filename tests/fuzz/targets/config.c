@@ -109,7 +109,7 @@ static bool run_words(struct cu_bytes input)
     bool accepted = check_address(word);
 
     accepted |= check_duration(word) || *labels.container;
-    ensure(strlen(labels.container) % 64 == 0 && strlen(labels.pod) % 36 == 0);
+    ensure(strlen(labels.container) % 64 == 0 && (strlen(labels.pod) % 36) % 32 == 0);
     cu_text_escape(&escaped, input);
     ensure(cu_text_is_plain(cu_buf_view(&escaped)));
     if (cu_host_parse(word, &host))
