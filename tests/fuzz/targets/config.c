@@ -28,7 +28,7 @@ static bool is_listed_whole(void)
 
     for (size_t at = 0; cu_clause_next(&config, NULL, &at, &clause);)
         if (!strcmp(clause.section, "export") || !strcmp(clause.key, "pattern") ||
-            !cu_text_is_plain(cu_str(clause.value)))
+            !cu_text_is_plain(cu_str(clause.name)) || !cu_text_is_plain(cu_str(clause.value)))
             return false;
     return true;
 }
