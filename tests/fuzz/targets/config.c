@@ -22,15 +22,15 @@ static int list_settings(struct cu_bytes text, struct cu_buf *out)
 }
 
 /* The listing leaves out secrets, and spells out what is not plain. */
-static bool is_listed_whole(void)
+static bool is_listed_whole(struct cu_bytes listing)
 {
     struct cu_clause clause;
 
     for (size_t at = 0; cu_clause_next(&config, NULL, &at, &clause);)
         if (!strcmp(clause.section, "export") || !strcmp(clause.key, "pattern") ||
-            !cu_text_is_plain(cu_str(clause.name)) || !cu_text_is_plain(cu_str(clause.value)))
+            !strcmp(clause.key, "keys_url"))
             return false;
-    return true;
+    return !memchr(listing.data, '\\', listing.size);
 }
 
 static bool run_file(struct cu_bytes input)
@@ -44,7 +44,7 @@ static bool run_file(struct cu_bytes input)
     for (struct cu_bytes rest = cu_buf_view(&listing); rest.size;)
         ensure(cu_text_is_plain(fuzz_take(&rest, '\n')));
     cu_pattern_matches(&config, "/agents/docker-0123.scope/a");
-    if (!is_listed_whole())
+    if (!is_listed_whole(cu_buf_view(&listing)))
         return true;
     cu_buf_puts(&saved, "\xef\xbb\xbf");
     for (struct cu_bytes rest = cu_buf_view(&listing); rest.size;)
