@@ -10,34 +10,11 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct hlist_node___hook {
-    struct hlist_node___hook *next;
-};
-
-struct hlist_head___hook {
-    struct hlist_node___hook *first;
-};
-
-struct bpf_local_storage_data___hook {
-    struct bpf_local_storage_map *smap;
-    __u8 data[0];
-};
-
-struct bpf_local_storage_elem___hook {
-    struct hlist_node___hook snode;
-    struct bpf_local_storage_data___hook sdata;
-};
-
-struct bpf_local_storage___hook {
-    struct hlist_head___hook list;
-};
-
 struct task_struct___hook {
     unsigned int flags;
     int pid;
     int rcu_read_lock_nesting;
     unsigned short migration_disabled;
-    struct bpf_local_storage___hook *bpf_storage;
     struct io_uring_task *io_uring;
 };
 

@@ -18,28 +18,6 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct hlist_node___net {
-    struct hlist_node___net *next;
-};
-
-struct bpf_local_storage___net {
-    struct {
-        struct hlist_node___net *first;
-    } list;
-};
-
-struct bpf_local_storage_elem___net {
-    struct hlist_node___net snode;
-    struct {
-        void *smap;
-        __u8 data[0];
-    } sdata;
-};
-
-struct task_struct___net {
-    struct bpf_local_storage___net *bpf_storage;
-};
-
 struct net___net {
     struct user_namespace *user_ns;
     struct ns_common ns;

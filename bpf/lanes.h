@@ -81,7 +81,7 @@ static __always_inline void expose(struct processor *processor, struct task_stru
     struct cu_tag tag = {};
     __u32 passed = processor->holders;
 
-    if (!may_be_member(task) || !copy_tag(&tag, address_of(task)))
+    if (!may_be_member(task) || !copy_tag(&tag, plain_address(task)))
         return;
     thread = make_thread(task);
     if (thread) {

@@ -129,7 +129,7 @@ ON_BUSY_RETURN(cu_connect, "__sys_connect")
             submit_if_sure(draft);
         return;
     }
-    address = address_of(thread->address);
+    address = plain_address(thread->address);
     connects = add_peer(draft, sock, address, thread->address_size);
     if (!is_still_at(draft, ARG(0), sock)) {
         draft->size = sizeof draft->event;

@@ -1,15 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* What the hook tier knows of the current thread.
- *
- * Its programs can be preempted, and a task that is preempted inside bpf_task_storage_get() makes
- * that helper fail for the whole CPU, for the tracepoints too. So they never call it. */
+/* What the hook tier knows of the current thread. */
 #pragma once
 
 #include "bpf/kernel_hook.h"
-#include "bpf/member.h"
 #include "bpf/socket.h"
-
-#define STORAGE_MAPS_MAX 4096
+#include "bpf/storage.h"
 
 enum note {
     NOTE_FIRST,     /* The file or socket that the call acts on. */
@@ -77,65 +72,6 @@ static __always_inline struct thread *make_thread(struct task_struct *task)
 static __always_inline struct thread *this_thread(void)
 {
     return make_thread(bpf_get_current_task_btf());
-}
-
-/* All that most outsiders pay. */
-static __always_inline bool may_be_member(struct task_struct *task)
-{
-    struct task_struct *leader = task->group_leader;
-
-    return HOOK_VIEW(task_struct, task)->bpf_storage || HOOK_VIEW(task_struct, leader)->bpf_storage;
-}
-
-struct search {
-    struct hlist_node___hook *node;
-    __u64 found;
-};
-
-static long search_step(__u32 round, struct search *search)
-{
-    struct hlist_node___hook *node = search->node;
-    struct bpf_local_storage_elem___hook *element =
-        (void *)node - bpf_core_field_offset(struct bpf_local_storage_elem___hook, snode);
-
-    if (!node)
-        return 1;
-    if ((void *)PEEK(element, sdata.smap) == &tags) {
-        search->found = (__u64)&element->sdata.data;
-        return 1;
-    }
-    search->node = PEEK(node, next);
-    return 0;
-}
-
-/* Copies the tag of the task at `address`. False if it has none, or a stale one. */
-GLOBAL int copy_own_tag(struct cu_tag *tag, __u64 address)
-{
-    struct bpf_local_storage___hook *storage = PEEK(HOOK_VIEW(task_struct, address), bpf_storage);
-    struct search search = {};
-
-    if (!tag || !storage)
-        return false;
-    search.node = PEEK(storage, list.first);
-    bpf_loop(STORAGE_MAPS_MAX, search_step, &search, 0);
-    return search.found && !bpf_probe_read_kernel(tag, sizeof *tag, (void *)search.found) &&
-           slot_of(tag);
-}
-
-/* The verifier passes a global function only numbers that it does not know for pointers. */
-static __always_inline __u64 address_of(const void *pointer)
-{
-    __u64 address = 0;
-
-    bpf_probe_read_kernel(&address, sizeof address, &pointer);
-    return address;
-}
-
-/* A thread that is older than its process's entry goes by its leader's tag. */
-static __always_inline bool copy_tag(struct cu_tag *tag, __u64 task)
-{
-    return copy_own_tag(tag, task) ||
-           copy_own_tag(tag, (__u64)PEEK((struct task_struct *)task, group_leader));
 }
 
 /* Like member_draft(). */

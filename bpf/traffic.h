@@ -265,7 +265,7 @@ int cu_egress(struct __sk_buff *skb)
     if (!sk)
         return PASS;
     flow = bpf_sk_storage_get(&flows, sk, NULL, 0);
-    if (may_be_tagged(task) &&
+    if (may_be_member(task) &&
         !(flow && speaks_tcp(&flow->detail) && flow->owner.pid == (__u32)task->tgid)) {
         by_member = follow_sender(skb);
         flow = bpf_sk_storage_get(&flows, sk, NULL, 0);
