@@ -14,8 +14,8 @@ from bench.table import Row, exactly
 
 KERNELS = ("6.1", "6.12")
 OPENS = 20_000
-ROUNDS = 4
-RUNS = 3
+ROUNDS = 2
+RUNS = 5
 
 
 def loop_time(argv: list[str]) -> float:
@@ -42,7 +42,8 @@ def compare(_: Rig) -> Iterator[Row]:
     """the hook tier's cost as a ratio to the trace tier's, under QEMU"""
     guest = [sys.executable, "-B", "-m", "bench.tiers"]
     for kernel in KERNELS:
-        output = output_of([str(BUILD.parent / "scripts/vm"), "--kernel", kernel, *guest])
+        machine = [str(BUILD.parent / "scripts/vm"), "--kernel", kernel, "--one-cpu"]
+        output = output_of([*machine, *guest])
         figures = json.loads(output.splitlines()[-1])
         for name, what in (
             ("inside", "an open in a sandbox"),

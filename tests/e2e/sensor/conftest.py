@@ -4,6 +4,7 @@ import pytest
 from harness import Store, cgroup_root, wait_for, why_not_tier
 from netlab import RESOLVER
 
+from sensor.emulation import set_second_cpu
 from sensor.live import waiting
 from sensor.script import ABIS, Script
 
@@ -28,10 +29,13 @@ def store(tier, tmp_path_factory):
     # `hook` must be what a collector chooses by itself.
     chosen = os.environ | {"CUSTODY_TIER": "auto" if tier == "hook" else tier}
     chosen["CUSTODY_CONFIG"] = str(config)
+    set_second_cpu(False)
     with waiting(shared.argv("run", "--", "sh", "-c", "echo; read line; exit 0"), env=chosen):
         [start] = shared.query("--kind", "sandbox", "--op", "start")
         if start["tier"] == tier:
+            set_second_cpu(True)
             yield shared
+            set_second_cpu(False)
             return
     if DEMANDED:
         pytest.fail(f"the collector fell back from {tier}:\n{why_not_tier(tier)}")

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from harness import PATIENCE, where
 
+from sensor.emulation import one_cpu
 from sensor.live import idle_sandbox
 from sensor.script import MARKS
 
@@ -67,7 +68,8 @@ def test_a_change_of_tier_loses_and_repeats_nothing(daemon, programs, monkeypatc
     for tier in ("hook", "trace"):
         daemon.stop()
         make(10)
-        daemon.start(f"[sensor]\ntier = {tier}\n")
+        with one_cpu():
+            daemon.start(f"[sensor]\ntier = {tier}\n")
         assert daemon.status()["tier"] == tier
         made = make(10)
     counter.stdin.close()
