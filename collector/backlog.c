@@ -16,6 +16,16 @@ static uint64_t name_offset(const struct cu_backlog *backlog, const struct cu_jo
     return offset;
 }
 
+/* They have not been redacted. */
+static void wipe_names(const struct cu_backlog *backlog, const struct cu_job *job)
+{
+    static const uint8_t zeros[CU_PATH_MAX];
+
+    for (size_t i = 0; i < CU_JOB_NAMES; i++)
+        cu_write_at(backlog->fd, cu_span(zeros, CU_MIN(job->name_sizes[i], CU_PATH_MAX)),
+                    name_offset(backlog, job, i));
+}
+
 static void take_stock(struct cu_backlog *backlog, uint64_t log_size)
 {
     for (size_t i = 0; i < CU_BACKLOG_MAX; i++) {
@@ -23,6 +33,8 @@ static void take_stock(struct cu_backlog *backlog, uint64_t log_size)
 
         if (job->logged > log_size || (job->told && job->told <= log_size))
             job->logged = 0;
+        if (!job->logged)
+            wipe_names(backlog, job);
         job->told = 0;
         backlog->count += job->logged != 0;
     }
@@ -87,6 +99,7 @@ struct cu_job *cu_backlog_add(struct cu_backlog *backlog, const struct cu_job *j
 void cu_backlog_remove(struct cu_backlog *backlog, struct cu_job *job)
 {
     job->logged = 0;
+    wipe_names(backlog, job);
     backlog->count--;
 }
 
