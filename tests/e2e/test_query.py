@@ -47,7 +47,7 @@ def test_filters_by_address_and_failure(store):
         store.run(sys.executable, "-c", program)
 
     def found(*filters):
-        return [record["port"] for record in store.query(*filters)]
+        return [record["port"] for record in store.query("--op", "connect", *filters)]
 
     assert found("--address", "127.0.0.0/8") == ports
     assert found("--address", f"127.0.0.1:{ports[0]}") == ports[:1]
@@ -61,7 +61,7 @@ def test_filters_by_address_and_failure(store):
     [
         (["--kind", "flie"], "file, process, net"),
         (["--since", "yesterday"], "an age such as 10m"),
-        (["--address", "localhost"], "is not an address"),
+        (["--address", "10.0.0.0/33"], "is not an address"),
         (["--sandbox", "nobody"], "custody list"),
         (["--path", "/a", "--path", "/b"], "only once"),
     ],
