@@ -85,6 +85,7 @@ def test_the_summary_leaves_out_routine_work(recorded):
         ("net", "listen"),
         ("net", "connect"),
         ("net", "accept"),
+        ("net", "close"),
         ("finding", "credential_read"),
         ("checkpoint", "seal"),
     }
@@ -138,9 +139,13 @@ def test_a_long_event_is_shortened_and_marked(kinds, limit):
         assert after["unmapped"]["limit"] == limit
 
 
-def test_one_ethernet_frame_still_tells_who_did_what(plain):
-    (event,) = plain.events(*FULL, "--op", "open", "--limit", 1472 - 336)
-    assert event["metadata"]["is_truncated"] and event["file"]["path"] == "/some/text"
+@pytest.mark.ebpf
+def test_one_ethernet_frame_still_tells_who_did_what(store):
+    path = "/nowhere" + "/deeper" * 200
+    store.run("sh", "-c", f"cat {path}; true", flags=["--as", "alice", "--via", "coder"])
+    opened = ["--op", "open", "--path", "/nowhere"]
+    event = store.events(*FULL, *opened, "--limit", 1472 - 336)[-1]
+    assert event["metadata"]["is_truncated"] and event["file"]["path"].startswith(path[:64])
     assert [hop["id"] for hop in event["unmapped"]["chain"]] == ["alice", "coder"]
 
 
