@@ -1,4 +1,4 @@
-/* The execs whose `digest` record is still to come. They are kept in a file beside the socket, so
+/* The execs whose `digest` record is still to come. They are kept in a file in /run, so
  * that the next collector goes on where one was killed. */
 #pragma once
 

@@ -33,7 +33,7 @@ static bool is_unsettled(const struct cu_job_file *file)
 
 int cu_digests_open(struct cu_collector *c)
 {
-    CU_TRY(cu_backlog_open(&c->digests.backlog, c->runtime.dir, cu_log_size(c->log)));
+    CU_TRY(cu_backlog_open(&c->digests.backlog, c->runtime.state, cu_log_size(c->log)));
     return cu_watch(c, c->digests.channel, EPOLLIN, CU_FROM_DIGESTER, 0);
 }
 

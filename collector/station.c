@@ -103,6 +103,8 @@ int cu_station_open(struct cu_station *station, const char *store, bool transien
     }
     dir = cu_dir_make(AT_FDCWD, station->runtime.dir, 0755);
     CU_TRY(dir);
+    cu_fd_drop(&dir);
+    CU_TRY(dir = cu_dir_make(AT_FDCWD, station->runtime.state, 0700));
     CU_TRY(publish_status(station, transient));
     CU_TRY(open_socket(station));
     CU_TRY(cu_sensor_start(&station->sensor, &station->runtime, tier));
@@ -123,6 +125,7 @@ static uint64_t count_live(const struct cu_sensor *sensor)
 static int remove_everything(const struct cu_runtime *runtime)
 {
     CU_TRY(cu_pins_remove(runtime));
+    CU_TRY(cu_remove_tree(AT_FDCWD, runtime->state));
     return cu_remove_tree(AT_FDCWD, runtime->dir);
 }
 

@@ -18,6 +18,7 @@ int cu_runtime_find(const char *store, struct cu_runtime *runtime)
     snprintf(runtime->key, sizeof runtime->key, "%" PRIx64 "-%" PRIx64, (uint64_t)status.st_dev,
              (uint64_t)status.st_ino);
     snprintf(runtime->dir, sizeof runtime->dir, CU_RUN_DIR "/%s", runtime->key);
+    snprintf(runtime->state, sizeof runtime->state, "%s-state", runtime->dir);
     snprintf(runtime->status, sizeof runtime->status, "%s/status", runtime->dir);
     snprintf(runtime->socket.sun_path, sizeof runtime->socket.sun_path, "%s/socket", runtime->dir);
     return 0;

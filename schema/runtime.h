@@ -15,7 +15,8 @@
 
 struct cu_runtime {
     char key[40];
-    char dir[64];
+    char dir[64];   /* Containers may be given it, for the socket. */
+    char state[72]; /* For what the collector alone may see. */
     char status[80];
     struct sockaddr_un socket;
 };

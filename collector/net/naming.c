@@ -27,7 +27,7 @@ static void learn(struct cu_collector *c, struct cu_book book, const struct cu_o
         if (i >= c->decoder.dns.alias_count)
             r = cu_book_add(book, item, cu_get_bytes(answer, CU_F_NAME), backed, origin->time);
     if (r < 0 && !CU_TAKE(c->book_failed, true))
-        cu_warn("cannot keep host names in %s: %s", c->runtime.dir, strerror(-r));
+        cu_warn("cannot keep host names in %s: %s", c->runtime.state, strerror(-r));
 }
 
 static void put_name(struct cu_record *record, const struct cu_book_entry *entry)

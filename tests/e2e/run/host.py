@@ -74,7 +74,7 @@ def processes_of(store):
 def leftovers(store):
     key = key_of(store)
     pins = [Path(f"/run/custody/{key}-pins"), Path(f"/sys/fs/bpf/custody-{key}")]
-    paths = [runtime_of(store), *pins, *cgroups_of(store)]
+    paths = [runtime_of(store), Path(f"/run/custody/{key}-state"), *pins, *cgroups_of(store)]
     mounts = Path("/proc/self/mounts").read_text(errors="replace").splitlines()
     return [
         *processes_of(store),
