@@ -198,20 +198,19 @@ static __always_inline void task_exited(struct task_struct *task)
     struct cu_tag *tag;
 
     inherit(task); /* An exec can fail after it has ended the other threads. */
-#ifndef HOOK_TIER
-    if (!signal->live.counter)
-        abandon_requests(task);
-#endif
     tag = process_tag(task);
-    if (!tag)
-        return;
     if (signal->live.counter) {
-        if (signal->group_exec_task && task == task->group_leader)
+        if (tag && signal->group_exec_task && task == task->group_leader)
             bequeath(task, tag);
         return;
     }
     /* Threads that end together can each find that none is left. */
-    if (__sync_fetch_and_or(&tag->flags, TAG_EXITED) & TAG_EXITED)
+    if (tag && __sync_fetch_and_or(&tag->flags, TAG_EXITED) & TAG_EXITED)
+        return;
+#ifndef HOOK_TIER
+    abandon_requests(task);
+#endif
+    if (!tag)
         return;
     forget_standing(task);
 
