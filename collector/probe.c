@@ -68,6 +68,9 @@ static int check_pids(const char *store, struct cu_buf *found)
         return cu_fail(-EINVAL, "not the host's pid namespace: records show the host's pids, and a "
                                 "process that leaves its cgroup is followed only while that lasts");
     cu_buf_puts(found, "the host's namespace");
+    if (geteuid() == 0 && stat("/proc/1/ns/mnt", &status) < 0)
+        cu_buf_puts(found,
+                    "; those of process 1 cannot be read, so custody takes its own for the host's");
     return 0;
 }
 
