@@ -38,7 +38,7 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-foreach(package inih libbpf libcap libcrypto libpcre2-8 libsodium libzstd jansson zlib)
+foreach(package inih libbpf libcap libcrypto libpcre2-8 libseccomp libsodium libzstd jansson zlib)
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
 endforeach()
 pkg_check_modules(sqlite3 REQUIRED IMPORTED_TARGET sqlite3>=3.38)
@@ -51,7 +51,7 @@ function(folder name)
 endfunction()
 
 include(cmake/bpf.cmake)
-folder(base PkgConfig::libcrypto PkgConfig::libsodium ${CMAKE_DL_LIBS})
+folder(base PkgConfig::libcrypto PkgConfig::libseccomp PkgConfig::libsodium ${CMAKE_DL_LIBS})
 # Only its headers: base/https.c loads the library when it is needed.
 pkg_check_modules(libcurl REQUIRED libcurl)
 target_include_directories(cu_base SYSTEM PRIVATE ${libcurl_INCLUDE_DIRS})

@@ -44,6 +44,12 @@ static int apply(const struct cu_clause *clause, struct cu_service *service,
         export->limit = limit;
     } else if (!strcmp(clause->key, "to")) {
         export->to = clause->value;
+    } else if (!strcasecmp(clause->key, "kafka.sasl.kerberos.kinit.cmd") ||
+               !strcasecmp(clause->key, "kafka.sasl.kerberos.keytab")) {
+        return cu_fail(-EINVAL,
+                       "%s is for kinit, and an exporter cannot run a program: give the daemon "
+                       "KRB5_CLIENT_KTNAME or KRB5CCNAME",
+                       clause->key);
     } else {
         cu_buf_add(settings, (const char *[]){clause->key, clause->value}, 2 * sizeof(char *));
     }

@@ -8,7 +8,7 @@
 #include "base/cgroup.h"
 #include "base/clock.h"
 #include "base/file.h"
-#include "collector/confine.h"
+#include "base/seccomp.h"
 #include "collector/pauser.h"
 
 #define LOOK_EVERY (100 * CU_MILLISECOND)
@@ -79,7 +79,7 @@ __attribute__((noreturn)) static void be_caretaker(const struct cu_runtime *runt
     sigprocmask(SIG_SETMASK, &none, NULL);
     if (TEMP_FAILURE_RETRY(read(STDIN_FILENO, &byte, 1)) == 0) {
         signal(SIGTERM, SIG_DFL);
-        cu_forgo_network();
+        cu_forgo(CU_POWER_NETWORK | CU_POWER_HOST | CU_POWER_EXEC);
         stand_in(runtime, term);
     }
     _exit(0);

@@ -257,6 +257,7 @@ static void free_collector(struct cu_collector *c)
     cu_buf_free(&c->found);
     cu_log_free(c->log);
     cu_fd_drop(&c->book);
+    cu_buf_free(&c->spawner.received);
     cu_fd_drop(&c->epoll);
     free(c);
 }
@@ -273,6 +274,7 @@ int cu_collect(const struct cu_inheritance *from)
     c->status = from->status;
     c->config = *from->config;
     c->digests.channel = from->digester;
+    c->spawner = CU_CHANNEL(from->spawner);
     memcpy(c->losses, c->status->losses, sizeof c->losses);
     c->commit_due = c->oldest_event = c->heartbeat_due = c->trim_due = CU_NEVER;
     r = start(&loop, from->listener);

@@ -14,6 +14,7 @@ struct cu_inheritance {
     int listener;
     int keeper; /* Takes one byte once ready; gives each new config, and its end means stop. */
     int digester;
+    int spawner;
 };
 
 /* Runs until told to stop or, under a transient keeper, until the last sandbox has ended. */

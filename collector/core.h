@@ -9,6 +9,7 @@
 #include "collector/net/addressbook.h"
 #include "collector/terms.h"
 #include "log/writer.h"
+#include "schema/message.h"
 
 /* A commit starts this long after its first event, which leaves as long again to sync it. */
 #define CU_COMMIT_DELAY (25 * CU_MILLISECOND)
@@ -55,6 +56,7 @@ struct cu_collector {
     struct cu_log *log;
     struct cu_decoder decoder;
     struct cu_digests digests;
+    struct cu_channel spawner;
     struct cu_buf scratch;
     struct cu_id boot;
     struct cu_book_page names; /* Those of the record in hand. */
@@ -63,7 +65,7 @@ struct cu_collector {
     int epoll;
     bool stopping;
     bool alarmed; /* The coming commit holds a finding, so its key goes at once. */
-    bool failure; /* The log has failed, so an error is not only a client's. */
+    bool failure; /* The log or the spawner has failed, so an error is not only a client's. */
 
     uint64_t clock_offset; /* Wall time less boot time. */
     uint64_t commit_due;   /* This and the next three are on the boot clock. */

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/seccomp.h"
 #include "collector/caretaker.h"
 #include "collector/collector.h"
 #include "collector/confine.h"
@@ -20,6 +21,7 @@
 #include "collector/notify.h"
 #include "collector/pauser.h"
 #include "collector/rounds.h"
+#include "collector/spawner.h"
 #include "collector/station.h"
 #include "collector/terms.h"
 
@@ -69,6 +71,7 @@ __attribute__((noreturn)) static void be_collector(struct keeper *keeper, int ch
 {
     struct cu_station *station = &keeper->station;
     struct cu_digester digester = {0};
+    struct cu_spawner spawner = {0};
     int r;
 
     /* Signals stay blocked: the keeper says when to stop, by closing the channel. */
@@ -82,9 +85,14 @@ __attribute__((noreturn)) static void be_collector(struct keeper *keeper, int ch
     if (r == 0)
         r = cu_confine_collector();
     if (r == 0)
+        r = cu_spawner_start(&spawner, station);
+    if (r == 0)
+        r = cu_forgo(CU_POWER_EXEC);
+    if (r == 0)
         r = cu_collect(&(struct cu_inheritance){&station->store, &station->sensor, station->status,
                                                 keeper->options->config, station->listener, channel,
-                                                digester.channel});
+                                                digester.channel, spawner.channel});
+    cu_spawner_stop(&spawner);
     cu_digester_stop(&digester);
     if (explain_tampering(r, station->store.path) < 0)
         snprintf(station->status->alarm, sizeof station->status->alarm, "%s", cu_error());

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/file.h"
+#include "base/seccomp.h"
 #include "exporters/service/bookmark.h"
 #include "exporters/service/outfile.h"
 #include "exporters/service/place.h"
@@ -143,6 +144,7 @@ static int serve(struct run *run)
                                           on_stopping, on_rewound,   run};
 
     CU_TRY(cu_account_approach(&service->account));
+    CU_TRY(cu_forgo(CU_POWER_EXEC | CU_POWER_BPF | CU_POWER_HOST));
     CU_TRY(cu_bookmark_open(&run->bookmark, service->store, service->name, &service->account,
                             service->export.format, service->from));
     run->report.stamp = service->stamp;

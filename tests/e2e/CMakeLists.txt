@@ -6,6 +6,7 @@ set_directory_properties(PROPERTIES COMPILE_OPTIONS "-Wall;-Wextra" LINK_OPTIONS
 add_executable(workload ${PROJECT_SOURCE_DIR}/bench/workload.c)
 add_executable(counter programs/counter.c)
 add_executable(hatch programs/hatch.c)
+add_executable(borrow_filters programs/borrow_filters.c)
 
 # The sensor's programs are static, so that they open nothing before main().
 find_package(Threads REQUIRED)

@@ -15,6 +15,8 @@ import pytest
 from digested import Shell, completed, sha256sum, stopped, variant, verdicts, write_program
 from harness import wait_for, where
 
+from .parts import child_named
+
 pytestmark = pytest.mark.ebpf
 
 SIZE_MAX = 512 << 20
@@ -41,8 +43,7 @@ def children(pid):
 
 
 def digester_of(daemon):
-    (pid,) = children(daemon.collector())
-    return pid
+    return wait_for(lambda: child_named(daemon.collector(), "custody-digest"), "the digester")
 
 
 @contextlib.contextmanager

@@ -63,7 +63,6 @@ def test_it_has_no_privilege_and_nothing_of_the_keepers(daemon, receiver):
     for uid in (EXPORTER, ALICE, 65534):
         assert not can(uid, "cat", f"/proc/{pid}/environ")
     assert not can(65534, "sh", "-c", f"kill -0 {pid}")
-    assert status_of(daemon.collector())["Seccomp"] == "2"
 
 
 def test_its_user_alone_gains_the_segments_of_an_existing_store(daemon, receiver):

@@ -18,6 +18,7 @@ TO = "to = syslog+tcp://127.0.0.1:9\n"
         ("[export a]\nto =\n", 2, "not empty"),
         ("[export a]\nformat = cef\nto = gopher://127.0.0.1\n", 3, "gopher"),
         (f"[export a]\n{TO}format = xml\n", 3, "xml"),
+        (f"[export a]\n{TO}kafka.sasl.kerberos.keytab = a\n", 3, "cannot run a program"),
         (f"[export a]\n{TO}profile = most\n", 3, "most"),
         (f"[export a]\n{TO}profile = summary\nformat = native\n", 3, "no summary"),
         (f"[export a]\n{TO}limit = 1\n", 3, "limit of a message"),

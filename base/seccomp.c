@@ -1,0 +1,93 @@
+#include "base/seccomp.h"
+
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/socket.h>
+
+#include "base/bytes.h"
+
+#define REFUSE SCMP_ACT_ERRNO(EPERM)
+
+CU_DEFINE_CLEANUP(scmp_filter_ctx, seccomp_release)
+
+/* clang-format off */
+static const char *const host_calls[] = {
+    "ptrace", "process_vm_readv", "process_vm_writev", "process_madvise", "pidfd_getfd", "kcmp",
+    "perf_event_open", "userfaultfd", "fanotify_init",
+    "mount", "umount2", "pivot_root", "chroot", "fsopen", "fsconfig", "fsmount", "fspick",
+    "move_mount", "open_tree", "open_tree_attr", "mount_setattr", "unshare", "setns",
+    "init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load", "reboot",
+    "swapon", "swapoff", "acct", "quotactl", "quotactl_fd", "syslog", "iopl", "ioperm",
+    "settimeofday", "clock_settime", "clock_adjtime", "adjtimex", "sethostname", "setdomainname",
+    "io_uring_setup", "io_uring_enter", "io_uring_register", NULL,
+};
+/* clang-format on */
+
+static bool is_untraceable;
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+
+/* The search for leaks at exit stops the process with ptrace, and dies if it cannot. */
+int __lsan_is_turned_off(void)
+{
+    return is_untraceable;
+}
+#endif
+
+/* Passes over a call that this architecture lacks, or that is newer than libseccomp. */
+static int refuse(scmp_filter_ctx filter, const char *const *names)
+{
+    for (; *names; names++) {
+        int call = seccomp_syscall_resolve_name(*names);
+
+        if (call >= 0)
+            CU_TRY(seccomp_rule_add(filter, REFUSE, call, 0));
+    }
+    return 0;
+}
+
+static int refuse_host(scmp_filter_ctx filter)
+{
+    CU_TRY(refuse(filter, host_calls));
+    /* Every other namespace needs a capability, which a new user namespace would give. */
+    CU_TRY(seccomp_rule_add(filter, REFUSE, SCMP_SYS(clone), 1,
+                            SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER)));
+    /* A filter cannot read its flags. This error makes the C library use clone. */
+    return seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0);
+}
+
+static int refuse_network(scmp_filter_ctx filter)
+{
+    CU_TRY(seccomp_rule_add(filter, REFUSE, SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_NE, AF_UNIX)));
+    return seccomp_rule_add(filter, REFUSE, SCMP_SYS(socketpair), 1, SCMP_A0(SCMP_CMP_NE, AF_UNIX));
+}
+
+static int build_and_load(scmp_filter_ctx filter, unsigned powers)
+{
+    CU_TRY(seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1));
+    CU_TRY(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, REFUSE));
+    CU_TRY(seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1));
+    /* Otherwise a kernel may take the filter as a sign of hostile code, and slow the process. */
+    CU_TRY(seccomp_attr_set(filter, SCMP_FLTATR_CTL_SSB, 1));
+    if (powers & CU_POWER_NETWORK)
+        CU_TRY(refuse_network(filter));
+    if (powers & CU_POWER_EXEC)
+        CU_TRY(refuse(filter, (const char *[]){"execve", "execveat", NULL}));
+    if (powers & CU_POWER_BPF)
+        CU_TRY(refuse(filter, (const char *[]){"bpf", NULL}));
+    if (powers & CU_POWER_HOST)
+        CU_TRY(refuse_host(filter));
+    return seccomp_load(filter);
+}
+
+int cu_forgo(unsigned powers)
+{
+    CU_AUTO(seccomp_release_drop) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    int r = filter ? build_and_load(filter, powers) : -ENOMEM;
+
+    if (r < 0)
+        return cu_fail(r, "cannot set a seccomp filter: %s", strerror(-r));
+    is_untraceable |= (powers & CU_POWER_HOST) != 0;
+    return 0;
+}
