@@ -4,8 +4,8 @@
 #pragma once
 
 #include "bpf/enrol.h"
+#include "bpf/net/traffic.h"
 #include "bpf/process.h"
-#include "bpf/traffic.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 

@@ -5,7 +5,7 @@
  * requires them to return a number and to test their pointers for NULL. */
 #pragma once
 
-#include "bpf/basis.h"
+#include "bpf/calls/basis.h"
 #include "bpf/event.h"
 #include "bpf/maps.h"
 #include "bpf/peek.h"

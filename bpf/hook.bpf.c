@@ -3,5 +3,5 @@
 #define HOOK_TIER
 
 #include "bpf/common.h"
-#include "bpf/net_hooks.h"
-#include "bpf/privilege_hooks.h"
+#include "bpf/hook/net.h"
+#include "bpf/hook/privilege.h"

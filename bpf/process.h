@@ -8,7 +8,7 @@
 #include "bpf/version.h"
 #include "bpf/walk.h"
 #ifndef HOOK_TIER
-#include "bpf/ring_waiting.h"
+#include "bpf/uring/waiting.h"
 #endif
 
 static __always_inline void add_executable(struct draft *draft)

@@ -26,7 +26,7 @@ enum cu_policy {
     CU_POLICY_DROP,
 };
 
-/* See bpf/lanes.h. */
+/* See bpf/hook/lanes.h. */
 #define CU_LANES 3
 
 enum cu_exposure {

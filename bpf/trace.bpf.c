@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /* The trace tier: the sensor for kernels that allow nothing but tracepoints. */
+#include "bpf/calls/file.h"
+#include "bpf/calls/hazard.h"
+#include "bpf/calls/mount.h"
+#include "bpf/calls/net.h"
+#include "bpf/calls/numbers.h"
 #include "bpf/common.h"
-#include "bpf/file_calls.h"
-#include "bpf/hazard.h"
-#include "bpf/mount_calls.h"
-#include "bpf/net_calls.h"
-#include "bpf/numbers.h"
-#include "bpf/ring_complete.h"
+#include "bpf/uring/complete.h"
 
 GLOBAL int on_return(struct draft *draft, __u64 name)
 {

@@ -3,9 +3,9 @@
 #include "base/dump.h"
 #include "cli/cli.h"
 #include "cli/feed.h"
-#include "collector/keeper.h"
-#include "collector/settings.h"
-#include "collector/terms.h"
+#include "collector/config/settings.h"
+#include "collector/config/terms.h"
+#include "collector/keeper/keeper.h"
 
 static bool same_directory(const char *a, const char *b)
 {

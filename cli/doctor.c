@@ -2,7 +2,7 @@
 #include "base/term.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "collector/probe.h"
+#include "collector/sensor/probe.h"
 #include "schema/runtime.h"
 
 static bool daemon_records(const char *store)

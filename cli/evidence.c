@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "cli/bundle.h"
 #include "cli/filters.h"
-#include "collector/access.h"
+#include "collector/socket/access.h"
 #include "launch/client.h"
 #include "query/moment.h"
 

@@ -4,8 +4,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "collector/destination.h"
-#include "collector/feed.h"
+#include "collector/config/destination.h"
+#include "collector/keeper/feed.h"
 #include "exporters/send/witness.h"
 #include "exporters/service/outfile.h"
 #include "exporters/service/place.h"

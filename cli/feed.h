@@ -1,10 +1,10 @@
 /* Joins the keeper's [export NAME] sections to the exporters, which the keeper may not use. */
 #pragma once
 
-#include "collector/config.h"
+#include "collector/config/config.h"
 
 /* A cu_exports_check. */
 int cu_feeds_check(const struct cu_config *config);
 
-/* The process that collector/feed.h describes. */
+/* The process that collector/keeper/feed.h describes. */
 int cu_feed_main(const char *store, const char *name);

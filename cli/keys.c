@@ -3,7 +3,7 @@
 #include "base/term.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "collector/issuer.h"
+#include "collector/identity/issuer.h"
 #include "launch/jwks.h"
 
 enum {

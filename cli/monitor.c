@@ -6,7 +6,7 @@
 #include "base/dump.h"
 #include "cli/cli.h"
 #include "cli/settings.h"
-#include "collector/config.h"
+#include "collector/config/config.h"
 
 enum {
     SILENCE_USUAL = 5 * 60,

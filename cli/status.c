@@ -1,5 +1,5 @@
 #include "cli/cli.h"
-#include "collector/health.h"
+#include "collector/keeper/health.h"
 
 static int status(const struct cu_call *call)
 {

@@ -1,6 +1,6 @@
 #include "base/term.h"
 #include "cli/cli.h"
-#include "collector/station.h"
+#include "collector/keeper/station.h"
 
 static int unload(const struct cu_call *call)
 {

@@ -6,8 +6,8 @@
 #include "collector/journal.h"
 #include "collector/pruner.h"
 #include "collector/resume.h"
-#include "collector/server.h"
-#include "collector/slots.h"
+#include "collector/sensor/slots.h"
+#include "collector/socket/server.h"
 #include "collector/tracked.h"
 
 /* How long clients are served before the rings are looked at again. */

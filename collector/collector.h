@@ -1,8 +1,8 @@
 /* The collector: one thread that reads the rings, serves the socket and writes the log. */
 #pragma once
 
-#include "collector/config.h"
-#include "collector/sensor.h"
+#include "collector/config/config.h"
+#include "collector/sensor/sensor.h"
 #include "log/store.h"
 
 /* What the keeper hands down. */

@@ -1,13 +1,13 @@
 /* The state that the collector's parts share. */
 #pragma once
 
-#include "collector/action.h"
-#include "collector/calls.h"
 #include "collector/collector.h"
-#include "collector/decode.h"
-#include "collector/digests.h"
+#include "collector/config/terms.h"
+#include "collector/decode/decode.h"
+#include "collector/digest/digests.h"
 #include "collector/net/addressbook.h"
-#include "collector/terms.h"
+#include "collector/rules/action.h"
+#include "collector/socket/calls.h"
 #include "log/writer.h"
 #include "schema/message.h"
 

@@ -2,9 +2,9 @@
 
 #include "base/cgroup.h"
 #include "base/file.h"
+#include "collector/config/pattern.h"
 #include "collector/journal.h"
-#include "collector/pattern.h"
-#include "collector/slots.h"
+#include "collector/sensor/slots.h"
 #include "collector/tracked.h"
 
 void cu_enrol_configure(struct cu_collector *c)

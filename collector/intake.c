@@ -2,12 +2,12 @@
 
 #include <sched.h>
 
-#include "collector/escape.h"
-#include "collector/extension.h"
-#include "collector/findings.h"
+#include "collector/decode/posture.h"
+#include "collector/identity/extension.h"
 #include "collector/journal.h"
 #include "collector/net/naming.h"
-#include "collector/posture.h"
+#include "collector/rules/escape.h"
+#include "collector/rules/findings.h"
 #include "collector/tracked.h"
 #include "schema/outcome.h"
 

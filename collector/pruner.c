@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "collector/feed_health.h"
 #include "collector/journal.h"
+#include "collector/keeper/feed_health.h"
 #include "log/retention.h"
 
 #define ROUND_EVERY (10 * CU_MINUTE)

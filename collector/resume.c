@@ -3,7 +3,7 @@
 #include "base/cgroup.h"
 #include "collector/enrol.h"
 #include "collector/journal.h"
-#include "collector/slots.h"
+#include "collector/sensor/slots.h"
 #include "collector/tracked.h"
 #include "schema/launch.h"
 

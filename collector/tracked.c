@@ -7,12 +7,12 @@
 #include "base/cgroup.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "collector/extension.h"
+#include "collector/config/pattern.h"
+#include "collector/identity/extension.h"
 #include "collector/intake.h"
 #include "collector/journal.h"
-#include "collector/pattern.h"
-#include "collector/pauser.h"
-#include "collector/slots.h"
+#include "collector/keeper/pauser.h"
+#include "collector/sensor/slots.h"
 #include "schema/launch.h"
 
 enum {

@@ -1,8 +1,8 @@
 /* A sandbox's life: starting it, finding it again after a restart, and seeing that it has ended. */
 #pragma once
 
-#include "collector/chain.h"
 #include "collector/core.h"
+#include "collector/identity/chain.h"
 
 /* What a `start` record says, beyond what the collector knows. Text may be empty. */
 struct cu_birth {

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "collector/clause.h"
+#include "collector/config/clause.h"
 #include "schema/address.h"
 
 #define HOST_WORD "host"

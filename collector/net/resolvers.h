@@ -1,7 +1,7 @@
 /* The DNS servers whose answers back a name: those under [network], or else the host's own. */
 #pragma once
 
-#include "collector/config.h"
+#include "collector/config/config.h"
 #include "schema/record.h"
 
 struct cu_resolvers;

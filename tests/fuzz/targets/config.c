@@ -1,9 +1,9 @@
 /* The daemon's settings, and the words that options and settings are made of. */
 #include "base/text.h"
-#include "collector/destination.h"
-#include "collector/pattern.h"
-#include "collector/settings.h"
-#include "collector/terms.h"
+#include "collector/config/destination.h"
+#include "collector/config/pattern.h"
+#include "collector/config/settings.h"
+#include "collector/config/terms.h"
 #include "exporters/send/options.h"
 #include "query/moment.h"
 #include "schema/address.h"

@@ -3,10 +3,10 @@
 #include <sys/un.h>
 
 #include "bpf/event.h"
-#include "collector/action.h"
-#include "collector/clause.h"
-#include "collector/decode.h"
-#include "collector/terms.h"
+#include "collector/config/clause.h"
+#include "collector/config/terms.h"
+#include "collector/decode/decode.h"
+#include "collector/rules/action.h"
 #include "tests/fuzz/fuzz.h"
 
 static struct cu_terms terms;

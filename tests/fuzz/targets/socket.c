@@ -1,7 +1,7 @@
 /* Requests on the collector's socket, from their bytes to the records that they make. */
-#include "collector/calls.h"
-#include "collector/chain.h"
-#include "collector/report.h"
+#include "collector/identity/chain.h"
+#include "collector/socket/calls.h"
+#include "collector/socket/report.h"
 #include "schema/access.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -2,8 +2,8 @@
 #include <openssl/pem.h>
 #include <sodium.h>
 
-#include "collector/clause.h"
-#include "collector/token.h"
+#include "collector/config/clause.h"
+#include "collector/identity/token.h"
 #include "schema/keyset.h"
 #include "schema/launch.h"
 #include "tests/fuzz/fuzz.h"

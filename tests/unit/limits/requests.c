@@ -1,6 +1,6 @@
 /* docs/socket.md, docs/delegation.md and docs/reports.md */
-#include "collector/chain.h"
-#include "collector/extension.h"
+#include "collector/identity/chain.h"
+#include "collector/identity/extension.h"
 #include "launch/lines.h"
 #include "launch/reporter.h"
 #include "tests/unit/limits/cap.h"

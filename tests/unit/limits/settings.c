@@ -1,6 +1,6 @@
 /* docs/daemon.md, docs/tokens.md and docs/export.md */
 #include "base/file.h"
-#include "collector/terms.h"
+#include "collector/config/terms.h"
 #include "exporters/send/syslog.h"
 #include "tests/unit/limits/cap.h"
 

@@ -1,0 +1,255 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The hook tier's programs for calls on files, at the functions that know their results. */
+#pragma once
+
+#include "bpf/calls/file.h"
+#include "bpf/hook/lookup.h"
+
+/* System calls and io_uring open names here. Stacked filesystems open their own files elsewhere. */
+ON_BUSY_RETURN(cu_open, "do_filp_open,do_file_open")
+{
+    __u32 flags = PEEK(HOOK_VIEW(open_flags, ARG(2)), open_flag);
+    __u64 result = RESULT;
+    __u16 error = pointer_error(result);
+    /* io_uring first tries without waiting, and then again in a worker. */
+    bool again = error == EAGAIN && flags & O_NONBLOCK && uses_io_uring();
+
+    if (flags & FMODE_EXEC)
+        return;
+    begin(draft, CU_EVENT_OPEN, error);
+    if (!error) {
+        describe_open_file(draft, (struct file *)result, flags);
+    } else {
+        draft->event.detail.open.flags = flags;
+        if (!add_note(draft, NOTE_FIRST))
+            add_filename(draft, CU_PART_FILE, ARG(0), ARG(1));
+        set_told(!again && calls[current_call()].type == CU_EVENT_OPEN);
+    }
+    forget_notes();
+    if (!again && !is_restart(error))
+        submit(draft);
+}
+
+/* For an open that fails before its lookup. */
+ON_BUSY_FAILURE(cu_not_open, "do_sys_openat2")
+{
+    struct open_how how = {};
+
+    if (was_told() || is_restart(error_of(RESULT)))
+        return;
+    bpf_probe_read_kernel(&how, sizeof how, (void *)ARG(2));
+    begin(draft, CU_EVENT_OPEN, error_of(RESULT));
+    draft->event.detail.open.flags = how.flags;
+    add_path(draft, CU_PART_FILE, ARG(0), ARG(1), how.resolve & RESOLVE_IN_ROOT ? PATH_IN_ROOT : 0);
+    drop_if_doubted(draft, sizeof draft->event);
+    submit(draft);
+}
+
+ON_RETURN(cu_open_handle, "do_file_open_root")
+{
+    if (pointer_error(RESULT) || calls[current_call()].quirk != HANDLE)
+        return;
+    begin(draft, CU_EVENT_OPEN, 0);
+    describe_open_file(draft, (struct file *)RESULT,
+                       PEEK(HOOK_VIEW(open_flags, ARG(2)), open_flag));
+    set_told(true);
+    submit(draft);
+}
+
+/* For failures, and for the filesystems that open their handles themselves. */
+ON_RETURN(cu_handle, "do_handle_open")
+{
+    forget_notes();
+    if (was_told() || is_restart(error_of(RESULT)))
+        return;
+    read_current_call(draft, RESULT);
+    on_open(draft, &(struct call){.type = CU_EVENT_OPEN, .flags = A2, .quirk = HANDLE});
+}
+
+/* Adds a note, or else what the system call was given. */
+GLOBAL int add_operand(struct draft *draft, const struct call *call, __u32 note)
+{
+    __u64 size;
+
+    if (!draft || !call || add_note(draft, note) || is_io_worker())
+        return 0;
+    size = draft->size;
+    if (note == NOTE_FIRST)
+        add_first_operand(draft, call);
+    else if (note == NOTE_SECOND)
+        add_second_operand(draft, call);
+    else
+        add_value(draft, call);
+    drop_if_doubted(draft, size);
+    return 0;
+}
+
+GLOBAL int tell_file_change(struct draft *draft, const struct call *call)
+{
+    if (!draft || !call)
+        return 0;
+    begin_change(draft, call);
+    add_operand(draft, call, NOTE_FIRST);
+    if (call->to)
+        add_operand(draft, call, NOTE_SECOND);
+    if (call->type == CU_EVENT_SETXATTR || call->type == CU_EVENT_REMOVEXATTR)
+        add_operand(draft, call, NOTE_ATTRIBUTE);
+    else
+        add_value(draft, call);
+    forget_notes();
+    return is_restart(draft->event.error) ? 0 : submit(draft);
+}
+
+/* io_uring makes these changes only in its workers, and through the functions behind the system
+ * call `like`, which take their arguments in the same places. */
+static __always_inline void end_change(__u64 *ctx, struct draft *draft, enum cu_event_type type,
+                                       enum call_name like)
+{
+    struct call call = calls[current_call()];
+
+    read_current_call(draft, RESULT);
+    if (like != CALL_IGNORED && is_io_worker()) {
+        call = calls[like];
+        for (int i = 0; i < 5; i++)
+            draft->call.arguments[A0 + i] = ARG(i);
+    } else if (call.type != type && !(type == CU_EVENT_RMDIR && call.type == CU_EVENT_DELETE)) {
+        return; /* The kernel's own, as before a core dump. */
+    }
+    call.type = type;
+    tell_file_change(draft, &call);
+}
+
+#define CHANGE(on, name, functions, type, like)                                                    \
+    on(cu_##name, functions)                                                                       \
+    {                                                                                              \
+        end_change(ctx, draft, CU_EVENT_##type, CALL_##like);                                      \
+    }
+
+/* clang-format off */
+CHANGE(ON_BUSY_RETURN, unlink, "do_unlinkat,filename_unlinkat", DELETE, unlinkat)
+CHANGE(ON_BUSY_RETURN, rename, "do_renameat2,filename_renameat2", RENAME, renameat2)
+CHANGE(ON_BUSY_RETURN, make_dir, "do_mkdirat,filename_mkdirat", MKDIR, mkdirat)
+CHANGE(ON_BUSY_RETURN, remove_dir, "do_rmdir,filename_rmdir", RMDIR, unlinkat)
+CHANGE(ON_RETURN, link, "do_linkat,filename_linkat", LINK, linkat)
+CHANGE(ON_RETURN, symlink, "do_symlinkat,filename_symlinkat", SYMLINK, symlinkat)
+CHANGE(ON_RETURN, mknod, "do_mknodat,filename_mknodat", MKNOD, IGNORED)
+CHANGE(ON_RETURN, chown, "do_fchownat", CHOWN, IGNORED)
+CHANGE(ON_RETURN, fchown, "ksys_fchown", CHOWN, IGNORED)
+CHANGE(ON_RETURN, ftruncate, "do_sys_ftruncate,ksys_ftruncate", TRUNCATE, IGNORED)
+CHANGE(ON_RETURN, setxattr, "path_setxattrat,path_setxattr", SETXATTR, IGNORED)
+CHANGE(ON_RETURN, removexattr, "path_removexattrat,path_removexattr", REMOVEXATTR, IGNORED)
+
+/* These have no function but their entries, or one that some kernels inline. A kernel that lacks an
+ * entry lacks the call. From Linux 6.13 the last two pass one of the above. */
+#ifdef __TARGET_ARCH_x86
+#define CHANGE_AT_ENTRIES(name, unless, type)                                                      \
+    CHANGE(ON_RETURN, name, unless "__x64_sys_" #name ",-", type, IGNORED)                         \
+    CHANGE(ON_RETURN, name##32, unless "__ia32_sys_" #name ",-", type, IGNORED)
+CHANGE(ON_RETURN, truncate, "__x64_sys_truncate", TRUNCATE, IGNORED)
+CHANGE(ON_RETURN, truncate32, "__ia32_compat_sys_truncate,-", TRUNCATE, IGNORED)
+CHANGE(ON_RETURN, truncate64, "__ia32_sys_ia32_truncate64,-", TRUNCATE, IGNORED)
+#else
+#define CHANGE_AT_ENTRIES(name, unless, type)                                                      \
+    CHANGE(ON_RETURN, name, unless "__arm64_sys_" #name ",-", type, IGNORED)
+CHANGE(ON_RETURN, truncate, "__arm64_sys_truncate", TRUNCATE, IGNORED)
+CHANGE(ON_RETURN, truncate32, "__arm64_compat_sys_truncate,-", TRUNCATE, IGNORED)
+CHANGE(ON_RETURN, truncate64, "__arm64_compat_sys_aarch32_truncate64,-", TRUNCATE, IGNORED)
+#endif
+CHANGE_AT_ENTRIES(chmod, "", CHMOD)
+CHANGE_AT_ENTRIES(fchmodat, "", CHMOD)
+CHANGE_AT_ENTRIES(fchmodat2, "", CHMOD)
+CHANGE_AT_ENTRIES(fchmod, "", CHMOD)
+CHANGE_AT_ENTRIES(fsetxattr, "-path_setxattrat,", SETXATTR)
+CHANGE_AT_ENTRIES(fremovexattr, "-path_removexattrat,", REMOVEXATTR)
+/* clang-format on */
+
+/* Starts the event of an io_uring request, and adds its file if it has one. False if the request
+ * will be tried again. */
+static __always_inline bool begin_request(__u64 *ctx, struct draft *draft, enum cu_event_type type,
+                                          bool on_file)
+{
+    struct io_kiocb___hook *request = (void *)ARG(0);
+
+    if ((int)RESULT == -EAGAIN)
+        return false;
+    begin(draft, type, error_of(RESULT) ?: error_of(PEEK(request, cqe.res)));
+    if (on_file)
+        add_file(draft, CU_PART_FILE, PEEK(request, file));
+    return true;
+}
+
+static __always_inline void end_io_setxattr(__u64 *ctx, struct draft *draft, bool on_file)
+{
+    if (!begin_request(ctx, draft, CU_EVENT_SETXATTR, on_file))
+        return;
+    if (!on_file)
+        add_note(draft, NOTE_FIRST);
+    add_note(draft, NOTE_ATTRIBUTE);
+    forget_notes();
+    submit(draft);
+}
+
+ON_RETURN(cu_io_setxattr, "io_setxattr,-")
+{
+    end_io_setxattr(ctx, draft, false);
+}
+
+ON_RETURN(cu_io_fsetxattr, "io_fsetxattr,-")
+{
+    end_io_setxattr(ctx, draft, true);
+}
+
+ON_RETURN(cu_io_ftruncate, "io_ftruncate,-")
+{
+    if (!begin_request(ctx, draft, CU_EVENT_TRUNCATE, true))
+        return;
+    draft->event.detail.length = PEEK(HOOK_VIEW(io_ftrunc, ARG(0)), len);
+    forget_notes();
+    submit(draft);
+}
+
+/* A successful exec has its own tracepoint. */
+GLOBAL int end_exec(struct draft *draft, int result)
+{
+    struct call call = calls[current_call()];
+    __u64 size;
+
+    if (draft && error_of(result) && !is_restart(error_of(result))) {
+        read_current_call(draft, result);
+        begin(draft, CU_EVENT_EXEC, error_of(result));
+        add_operand(draft, &call, NOTE_FIRST);
+        add_cwd(draft, CU_PART_CWD);
+        size = draft->size;
+        add_argv(draft, argument(draft, call.value));
+        if (drop_if_doubted(draft, size)) {
+            draft->event.detail.all = 0;
+            part_begin(draft);
+            part_end(draft, CU_PART_ARGV, CU_PART_UNREADABLE);
+        }
+        submit(draft);
+    }
+    return forget_notes();
+}
+
+/* The function that they share takes a structure by value, which keeps it out of the BTF. */
+#define EXEC(on, name, functions)                                                                  \
+    on(cu_##name, functions)                                                                       \
+    {                                                                                              \
+        end_exec(draft, RESULT);                                                                   \
+    }
+
+/* clang-format off */
+#ifdef __TARGET_ARCH_x86
+EXEC(ON_BUSY_RETURN, execve, "__x64_sys_execve")
+EXEC(ON_RETURN, execveat, "__x64_sys_execveat")
+EXEC(ON_RETURN, execve32, "__ia32_compat_sys_execve,-")
+EXEC(ON_RETURN, execveat32, "__ia32_compat_sys_execveat,-")
+EXEC(ON_RETURN, execve_x32, "__x64_compat_sys_execve,-")
+EXEC(ON_RETURN, execveat_x32, "__x64_compat_sys_execveat,-")
+#else
+EXEC(ON_BUSY_RETURN, execve, "__arm64_sys_execve")
+EXEC(ON_RETURN, execveat, "__arm64_sys_execveat")
+EXEC(ON_RETURN, execve32, "__arm64_compat_sys_execve,-")
+EXEC(ON_RETURN, execveat32, "__arm64_compat_sys_execveat,-")
+#endif
+/* clang-format on */

@@ -1,0 +1,183 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The hook tier's programs for privilege and escape.
+ *
+ * These calls can fail before they reach any function that every kernel has, so a program sits at
+ * the end of each, and shares the trace tier's code. Others, in the middle, keep the kernel's own
+ * objects for it. */
+#pragma once
+
+#include "bpf/calls/mount.h"
+#include "bpf/hook/hook.h"
+
+/* Reads the current system call from the task's saved registers. False if it is not of `type`, or
+ * if a signal has cut it short. */
+GLOBAL int read_call(struct draft *draft, struct call *call, __u32 type, int result)
+{
+    if (!draft || !call)
+        return false;
+    *call = calls[current_call()];
+    if (call->type != type || is_restart(error_of(result)))
+        return false;
+    read_current_call(draft, result);
+    return true;
+}
+
+#define AFTER(...) FOLLOW(ON_RETURN, __VA_ARGS__)
+#define FOLLOW(hook, name, functions, event, handler)                                              \
+    hook(cu_##name, functions)                                                                     \
+    {                                                                                              \
+        struct call call = {};                                                                     \
+                                                                                                   \
+        if (read_call(draft, &call, CU_EVENT_##event, RESULT))                                     \
+            handler(draft, &call);                                                                 \
+    }
+
+/* A call has an entry for each ABI, and a kernel may be built without it. The body that the
+ * entries share is marked inline, which makes it untraceable even where it stands apart. */
+#ifdef __TARGET_ARCH_x86
+#define AFTER_64(name, ...) AFTER(name, "__x64_sys_" #name ",-", __VA_ARGS__)
+#define AFTER_32(name, ...) AFTER(name##32, "__ia32_sys_" #name ",-", __VA_ARGS__)
+#define AFTER_CALL(name, ...) AFTER_64(name, __VA_ARGS__) AFTER_32(name, __VA_ARGS__)
+#define AFTER_COMPAT(name, ...)                                                                    \
+    AFTER(name##32, "__ia32_compat_sys_" #name ",-", __VA_ARGS__)                                  \
+    AFTER(name##_x32, "__x64_compat_sys_" #name ",-", __VA_ARGS__)
+#else
+#define AFTER_64(name, ...) AFTER(name, "__arm64_sys_" #name ",-", __VA_ARGS__)
+#define AFTER_32 AFTER_64
+#define AFTER_CALL AFTER_64
+#define AFTER_COMPAT(name, ...) AFTER(name##32, "__arm64_compat_sys_" #name ",-", __VA_ARGS__)
+#endif
+
+/* clang-format off */
+AFTER(setuid, "__sys_setuid", SETUID, on_setuid)
+AFTER(setgid, "__sys_setgid", SETUID, on_setuid)
+AFTER(setreuid, "__sys_setreuid", SETUID, on_setuid)
+AFTER(setregid, "__sys_setregid", SETUID, on_setuid)
+AFTER(setresuid, "__sys_setresuid", SETUID, on_setuid)
+AFTER(setresgid, "__sys_setresgid", SETUID, on_setuid)
+AFTER(setfsuid, "__sys_setfsuid", SETUID, on_setuid)
+AFTER(setfsgid, "__sys_setfsgid", SETUID, on_setuid)
+AFTER(prctl, "cap_task_prctl", SETUID, on_setuid)
+AFTER_CALL(setgroups, SETUID, on_setuid)
+AFTER_32(setgroups16, SETUID, on_setuid)
+AFTER_CALL(capset, SETUID, on_setuid)
+
+AFTER_64(ptrace, PTRACE, on_ptrace)
+AFTER_COMPAT(ptrace, PTRACE, on_ptrace)
+AFTER_CALL(process_vm_readv, PTRACE, on_ptrace)
+AFTER_CALL(process_vm_writev, PTRACE, on_ptrace)
+AFTER_CALL(pidfd_getfd, PTRACE, on_ptrace)
+
+AFTER(unshare, "ksys_unshare", NAMESPACE, on_unshare)
+FOLLOW(ON_BUSY_FAILURE, clone, "kernel_clone", NAMESPACE, on_failed_clone)
+AFTER_CALL(setns, NAMESPACE, on_setns)
+
+AFTER_CALL(mount, MOUNT, on_mount)
+AFTER_CALL(umount, MOUNT, on_mount_path)
+AFTER_32(oldumount, MOUNT, on_mount_path)
+AFTER_CALL(pivot_root, MOUNT, on_mount_path)
+AFTER_CALL(chroot, MOUNT, on_mount_path)
+AFTER_CALL(open_tree, MOUNT, on_mount_path)
+AFTER_CALL(open_tree_attr, MOUNT, on_mount_path)
+AFTER_CALL(move_mount, MOUNT, on_mount_path)
+AFTER_CALL(mount_setattr, MOUNT, on_mount_path)
+AFTER_CALL(fsopen, MOUNT, on_filesystem)
+AFTER_CALL(fsconfig, MOUNT, on_filesystem)
+AFTER_CALL(fsmount, MOUNT, on_filesystem)
+
+AFTER(bpf, "__sys_bpf", BPF, on_bpf)
+AFTER_CALL(init_module, MODULE, on_module)
+AFTER_CALL(finit_module, MODULE, on_module)
+AFTER_CALL(delete_module, MODULE, on_module)
+AFTER_64(kexec_load, MODULE, on_module)
+AFTER_COMPAT(kexec_load, MODULE, on_module)
+AFTER_64(kexec_file_load, MODULE, on_module)
+/* clang-format on */
+
+ON_RETURN(cu_mem_write, "mem_write")
+{
+    begin_deed(draft, CU_EVENT_PTRACE, CU_DEED_MEM_WRITE, 0);
+    tell_memory_write(draft, (struct file *)ARG(0), RESULT);
+}
+
+/* Starts the early parts of the current call. False if that is not of `type`. */
+static __always_inline bool begin_early(struct draft *draft, enum cu_event_type type)
+{
+    struct call call = {};
+
+    if (!read_call(draft, &call, type, 0) || call.deed == CU_DEED_MEM_WRITE)
+        return false;
+    begin_deed(draft, type, type == CU_EVENT_PTRACE ? access_deed(draft, &call) : call.deed, 0);
+    return true;
+}
+
+ON_ENTRY(cu_may_ptrace, "security_ptrace_access_check,-")
+{
+    if (!begin_early(draft, CU_EVENT_PTRACE))
+        return;
+    add_target(draft, ARG(0));
+    keep_early(draft);
+}
+
+ON_ENTRY(cu_may_mount, "path_mount")
+{
+    if (!begin_early(draft, CU_EVENT_MOUNT))
+        return;
+    add_walk_at(draft, CU_PART_FILE, ARG(1));
+    add_kernel_text(draft, CU_PART_SOURCE, ARG(0));
+    add_kernel_text(draft, CU_PART_ATTRIBUTE, ARG(2));
+    add_kernel_text(draft, CU_PART_OPTIONS, ARG(4));
+    keep_early(draft);
+}
+
+/* Each is the address of a struct path, and the second may be zero. */
+static __always_inline void keep_paths(struct draft *draft, __u64 path, __u64 other)
+{
+    if (!begin_early(draft, CU_EVENT_MOUNT))
+        return;
+    add_walk_at(draft, CU_PART_FILE, path);
+    if (other)
+        add_walk_at(draft, CU_PART_TO_FILE, other);
+    keep_early(draft);
+}
+
+ON_ENTRY(cu_may_umount, "path_umount")
+{
+    keep_paths(draft, ARG(0), 0);
+}
+
+ON_ENTRY(cu_may_move, "security_move_mount,-")
+{
+    keep_paths(draft, ARG(1), ARG(0));
+}
+
+ON_ENTRY(cu_may_pivot, "security_sb_pivotroot,-")
+{
+    keep_paths(draft, ARG(1), ARG(0));
+}
+
+ON_ENTRY(cu_may_chroot, "security_path_chroot,-")
+{
+    keep_paths(draft, ARG(0), 0);
+}
+
+ON_ENTRY(cu_new_program, "bpf_prog_new_fd")
+{
+    if (!begin_early(draft, CU_EVENT_BPF) || (__u32)argument(draft, A0) != BPF_PROG_LOAD)
+        return;
+    add_program(draft, (struct bpf_prog *)ARG(0));
+    keep_early(draft);
+}
+
+/* A module may read firmware as it starts, and a kernel comes with an initramfs. */
+ON_ENTRY(cu_read_image, "security_kernel_read_file,-")
+{
+    __u32 purpose = ARG(1);
+
+    if ((purpose != bpf_core_enum_value(enum kernel_read_file_id, READING_MODULE) &&
+         purpose != bpf_core_enum_value(enum kernel_read_file_id, READING_KEXEC_IMAGE)) ||
+        !begin_early(draft, CU_EVENT_MODULE))
+        return;
+    add_file(draft, CU_PART_FILE, (struct file *)ARG(0));
+    keep_early(draft);
+}

@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* What the hook tier knows of the current thread. */
+#pragma once
+
+#include "bpf/hook/kernel.h"
+#include "bpf/net/socket.h"
+#include "bpf/storage.h"
+
+enum note {
+    NOTE_FIRST,     /* The file or socket that the call acts on. */
+    NOTE_SECOND,    /* The new name of a link or rename, or the target of a symlink. */
+    NOTE_ATTRIBUTE, /* The name of an extended attribute. */
+    NOTES
+};
+
+struct thread {
+    /* See lanes.h. */
+    __u16 hook;
+    __u8 lane;
+    __u8 passed;
+
+    /* See notes.h. */
+    __u16 noted[NOTES]; /* Their sizes. */
+    __u8 call;          /* The enum call_name that they were made in. */
+    __u64 second_name;  /* The struct filename of NOTE_SECOND. */
+
+    /* An inner function has given this call's record, so the outer one must not. */
+    bool told;
+
+    /* The socket of a connect or listen, as the kernel found it. */
+    bool was_connecting;
+    __u32 address_size;
+    __u64 sock;
+    union cu_detail socket;
+    __u8 address[ADDRESS_MAX];
+};
+
+/* An entry matters only during a call, so those of idle and dead threads can go. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 8192);
+    __type(key, __u64);
+    __type(value, struct thread);
+} threads SEC(".maps");
+
+static const struct thread no_thread;
+
+/* A thread's id has 22 bits, and may have been that of an earlier one. */
+static __always_inline __u64 thread_key(struct task_struct *task)
+{
+    return task->start_boottime << 22 | HOOK_VIEW(task_struct, task)->pid;
+}
+
+static __always_inline struct thread *known_thread(struct task_struct *task)
+{
+    __u64 key = thread_key(task);
+
+    return bpf_map_lookup_elem(&threads, &key);
+}
+
+static __always_inline struct thread *make_thread(struct task_struct *task)
+{
+    __u64 key = thread_key(task);
+    struct thread *thread = bpf_map_lookup_elem(&threads, &key);
+
+    if (thread)
+        return thread;
+    bpf_map_update_elem(&threads, &key, &no_thread, BPF_NOEXIST);
+    return bpf_map_lookup_elem(&threads, &key);
+}
+
+static __always_inline struct thread *this_thread(void)
+{
+    return make_thread(bpf_get_current_task_btf());
+}
+
+/* Like member_draft(). */
+static __always_inline struct draft *hook_draft(struct task_struct *task)
+{
+    struct cu_tag tag = {};
+
+    return copy_tag(&tag, bpf_get_current_task()) ? draft_about(task, &tag, true) : NULL;
+}
+
+/* One of io_uring's threads, which makes no system calls. */
+static __always_inline bool is_io_worker(void)
+{
+    return HOOK_VIEW(task_struct, bpf_get_current_task_btf())->flags & PF_IO_WORKER;
+}
+
+/* Its requests can run at the end of any of its system calls. */
+static __always_inline bool uses_io_uring(void)
+{
+    struct task_struct___hook *task = (void *)bpf_get_current_task_btf();
+
+    return is_io_worker() || (bpf_core_field_exists(task->io_uring) && task->io_uring);
+}

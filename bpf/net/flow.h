@@ -1,0 +1,284 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* A flow is what the sensor keeps with an IP socket that a member has used. Its events may come in
+ * an interrupt, or after that member has gone, so they take nothing from the current task. */
+#pragma once
+
+#include "bpf/net/owner.h"
+#include "bpf/net/socket.h"
+
+#define DNS_PORT 53
+#define MEMOS_MAX 65536
+#define MEMOS_PER_SANDBOX 4096
+/* The kernel gives this as the IPv4 address of an IPv6 socket. Here it stands for all of IPv6. */
+#define ANY_IPV6 bpf_htonl(0x7f000006)
+
+struct flow {
+    struct owner owner;
+    __u64 since;          /* When the sandbox first used it, or zero if that is not known. */
+    __u64 sent, received; /* The kernel keeps these for TCP. */
+    struct inet_address peer;
+    union cu_detail detail;
+    __u32 answers_due;
+    __u32 net, net_owner;
+    __u32 flags;            /* enum cu_flow_flag */
+    __u16 error;            /* Why it never connected. */
+    __u8 looks;             /* How many more segments may start a ClientHello. */
+    bool outbound, inbound; /* Its packets that way need a look. */
+    bool connected, closed;
+    bool awaited; /* In a memo: its connect was recorded as pending. */
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_SK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct flow);
+} flows SEC(".maps");
+
+/* A program that sees a call return has only the address of the socket, and cannot reach its
+ * storage. It leaves a memo, which goes with the socket at the latest. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, MEMOS_MAX);
+    __type(key, __u64);
+    __type(value, struct flow);
+} memos SEC(".maps");
+
+static __always_inline bool leave_memo(__u64 sock, const struct flow *memo)
+{
+    struct cu_slot *slot = owner_slot(&memo->owner);
+
+    if (!slot || slot->memos >= MEMOS_PER_SANDBOX ||
+        bpf_map_update_elem(&memos, &sock, memo, BPF_NOEXIST))
+        return false;
+    __sync_fetch_and_add(&slot->memos, 1);
+    return true;
+}
+
+/* Of several that try at once, one gets it. */
+GLOBAL int take_memo(__u64 sock, struct flow *out)
+{
+    struct flow *memo = bpf_map_lookup_elem(&memos, &sock);
+    struct cu_slot *slot;
+
+    if (!memo || !out)
+        return false;
+    *out = *memo;
+    if (bpf_map_delete_elem(&memos, &sock))
+        return false;
+    slot = owner_slot(&out->owner);
+    if (slot)
+        __sync_fetch_and_add(&slot->memos, -1);
+    return true;
+}
+
+/* Two of the 64 bits of a slot's `served`, or all for the wildcard address. */
+static __always_inline __u64 served_bits(__be32 address)
+{
+    __u32 mix = bpf_ntohl(address) * 2654435761U;
+
+    return address ? 1ULL << (mix >> 26) | 1ULL << (mix >> 20 & 63) : ~0ULL;
+}
+
+/* From now on, an answer from this address may be the sandbox's own. */
+static __always_inline void mark_served(const struct owner *owner, __be32 address)
+{
+    struct cu_slot *slot = owner_slot(owner);
+
+    if (slot)
+        __sync_fetch_and_or(&slot->served, served_bits(address));
+}
+
+static __always_inline bool speaks_tcp(const union cu_detail *detail)
+{
+    return detail->socket.type == SOCK_STREAM && detail->socket.protocol == IPPROTO_TCP;
+}
+
+static __always_inline bool speaks_udp(const union cu_detail *detail)
+{
+    __u16 protocol = detail->socket.protocol;
+
+    return detail->socket.type == SOCK_DGRAM &&
+           (protocol == IPPROTO_UDP || protocol == IPPROTO_UDPLITE);
+}
+
+static __always_inline __u8 state_of(__u64 sock)
+{
+    return PEEK((struct sock *)sock, __sk_common.skc_state);
+}
+
+/* For a socket that sent a SYN. That counts as a byte once it is acknowledged. */
+static __always_inline bool was_answered(__u64 sock)
+{
+    return PEEK((struct tcp_sock___net *)sock, bytes_acked) != 0;
+}
+
+/* Zero if the connection was made. An attempt with no error of its own was given up. */
+static __always_inline __u16 dial_error(__u64 sock)
+{
+    int error = PEEK((struct sock___net *)sock, sk_err);
+
+    return was_answered(sock) ? 0 : error ? error : ECANCELED;
+}
+
+/* Starts a flow afresh from its socket. */
+GLOBAL int open_flow(struct flow *flow, const struct owner *owner, __u64 address)
+{
+    struct net___net *net = PEEK((struct sock___net *)address, __sk_common.skc_net.net);
+    struct user_namespace *users = PEEK(net, user_ns);
+    struct sock *sock = (struct sock *)address;
+
+    if (!flow || !owner)
+        return 0;
+    __builtin_memset(flow, 0, sizeof *flow);
+    flow->owner = *owner;
+    flow->since = bpf_ktime_get_boot_ns();
+    flow->net = PEEK(net, ns.inum);
+    flow->net_owner = PEEK(users, ns.inum);
+    flow->peer.family = flow->detail.socket.family = PEEK(sock, __sk_common.skc_family);
+    flow->detail.socket.type = PEEK(sock, sk_type);
+    flow->detail.socket.protocol = PEEK(sock, sk_protocol);
+    flow->peer.port = PEEK(sock, __sk_common.skc_dport);
+    if (flow->peer.family == AF_INET)
+        flow->peer.v4 = PEEK(sock, __sk_common.skc_daddr);
+    else if (bpf_core_field_exists(sock->__sk_common.skc_v6_daddr))
+        bpf_probe_read_kernel(flow->peer.v6, sizeof flow->peer.v6, &sock->__sk_common.skc_v6_daddr);
+    return 0;
+}
+
+/* Starts an event, up to its payload. */
+GLOBAL int begin_flow(struct draft *draft, const struct flow *flow, const struct inet_address *peer,
+                      __u32 type, __u32 flags)
+{
+    struct cu_flow *about;
+
+    if (!draft || !flow || !peer)
+        return 0;
+    draft->slot = flow->owner.slot;
+    draft->size = sizeof draft->event;
+    draft->event = (struct cu_event_head){
+        .token = flow->owner.token,
+        .chain = flow->owner.chain,
+        .time = bpf_ktime_get_boot_ns(),
+        .started = flow->owner.started,
+        .pid = flow->owner.pid,
+        .error = type == CU_EVENT_OUTCOME ? flow->error : 0,
+        .type = type,
+        .detail = flow->detail,
+    };
+    part_begin(draft);
+    *(struct inet_address *)cursor(draft) = *peer;
+    draft->size += sizeof *peer;
+    part_end(draft, CU_PART_ADDRESS, 0);
+
+    part_begin(draft);
+    about = cursor(draft);
+    *about = (struct cu_flow){
+        flow->since,         flow->sent, flow->received, flow->net, flow->net_owner,
+        flow->flags | flags, 0};
+    draft->size += sizeof *about;
+    part_end(draft, CU_PART_FLOW, 0);
+    return 0;
+}
+
+/* No signal can be sent from here, so `strict` acts on the member's next call instead. */
+GLOBAL int submit_flow(struct draft *draft)
+{
+    struct cu_slot *slot = draft ? slot_for(draft) : NULL;
+
+    if (slot) {
+        draft->event.lost = slot->lost;
+        deliver(draft, slot);
+    }
+    return 0;
+}
+
+static __always_inline struct draft *flow_draft(const struct flow *flow)
+{
+    struct draft *draft = take_draft();
+
+    if (!draft)
+        count_owner_loss(&flow->owner);
+    return draft;
+}
+
+GLOBAL int tell_flow(const struct flow *flow, __u32 type)
+{
+    AUTO_DRAFT struct draft *draft = flow ? flow_draft(flow) : NULL;
+
+    if (draft) {
+        begin_flow(draft, flow, &flow->peer, type, 0);
+        submit_flow(draft);
+    }
+    return 0;
+}
+
+/* Submits a connect or an accept as its call returns, and sees to what follows from it. */
+GLOBAL int submit_connection(struct draft *draft, __u64 sock)
+{
+    struct cu_event_head *event;
+    struct owner owner;
+    struct flow memo;
+
+    if (!draft)
+        return 0;
+    event = &draft->event;
+    /* With Fast Open, a call can succeed before any packet has left. */
+    memo.awaited = event->type == CU_EVENT_CONNECT &&
+                   (event->error ? event->error == EINPROGRESS || event->error == EINTR
+                                 : state_of(sock) == BPF_TCP_SYN_SENT);
+    if (!sock || !is_inet(draft) || !speaks_tcp(&event->detail) ||
+        !(memo.awaited || (event->type == CU_EVENT_ACCEPT && !event->error)))
+        return submit(draft);
+    if (event->type == CU_EVENT_CONNECT)
+        event->flags |= CU_EVENT_PENDING;
+    submit(draft);
+
+    owner = (struct owner){event->token, event->chain, event->started, draft->slot, event->pid};
+    open_flow(&memo, &owner, sock);
+    memo.awaited = event->type == CU_EVENT_CONNECT;
+    memo.connected = !memo.awaited;
+    if (!memo.awaited) {
+        leave_memo(sock, &memo);
+        return 0;
+    }
+    if (state_of(sock) == BPF_TCP_SYN_SENT) {
+        if (!leave_memo(sock, &memo) && !bpf_map_lookup_elem(&memos, &sock))
+            count_owner_loss(&owner);
+        /* The answer may have come before the memo was there to be found. */
+        if (state_of(sock) == BPF_TCP_SYN_SENT || !take_memo(sock, &memo))
+            return 0;
+    }
+    event->type = CU_EVENT_OUTCOME;
+    event->error = dial_error(sock);
+    event->flags &= ~CU_EVENT_PENDING;
+    return submit(draft);
+}
+
+/* Tells of a call to make a socket, if it is one on which a process writes its own packets. */
+GLOBAL int tell_socket(struct draft *draft, __u32 family, __u32 type, __u32 protocol, __u32 error)
+{
+    type &= SOCK_TYPE_MASK;
+    if (family == AF_INET && type == SOCK_PACKET)
+        family = AF_PACKET;
+    if (!draft || !(family == AF_PACKET || family == AF_XDP ||
+                    (type == SOCK_RAW && (family == AF_INET || family == AF_INET6))))
+        return 0;
+    /* No program here sees its frames, so any of them could be a DNS answer. */
+    if (!error && (family == AF_PACKET || family == AF_XDP))
+        mark_served(&(struct owner){.token = draft->event.token, .slot = draft->slot}, 0);
+    begin(draft, CU_EVENT_SOCKET, error);
+    draft->event.detail.socket.family = family;
+    draft->event.detail.socket.type = type;
+    draft->event.detail.socket.protocol = protocol;
+    return submit(draft);
+}
+
+/* Submits a send on a packet socket, once it has been begun and described. */
+static __always_inline void submit_frame(struct draft *draft, __u32 sent)
+{
+    mark_served(&(struct owner){.token = draft->event.token, .slot = draft->slot}, 0);
+    draft->event.detail.socket.sent = sent;
+    submit(draft);
+}

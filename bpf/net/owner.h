@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Whom a socket's events are about, for programs that run on packets and not on calls. */
+#pragma once
+
+#include "bpf/net/kernel.h"
+#include "bpf/storage.h"
+
+struct owner {
+    __u64 token; /* Zero for nobody. */
+    __u64 chain;
+    __u64 started;
+    __u32 slot;
+    __u32 pid;
+};
+
+/* False, with `owner` untouched, unless the current task is a member. */
+GLOBAL int find_owner(struct owner *owner)
+{
+    struct task_struct *task = bpf_get_current_task_btf(), *leader = task->group_leader;
+    struct cu_tag tag = {};
+
+    if (!owner || !may_be_member(task) || !copy_tag(&tag, bpf_get_current_task()))
+        return false;
+    *owner = (struct owner){tag.token, tag.chain, leader->start_boottime, tag.slot, task->tgid};
+    return true;
+}
+
+/* NULL once the owner's sandbox has ended. */
+static __always_inline struct cu_slot *owner_slot(const struct owner *owner)
+{
+    return slot_of(&(struct cu_tag){.token = owner->token, .slot = owner->slot});
+}
+
+static __always_inline void count_owner_loss(const struct owner *owner)
+{
+    struct cu_slot *slot = owner_slot(owner);
+
+    if (slot)
+        count_loss(slot);
+}

@@ -1,0 +1,293 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Finds DNS messages and ClientHellos in a flow's packets. It copies them and reads none: that is
+ * the collector's job. */
+#pragma once
+
+#include "bpf/net/flow.h"
+
+#define CHUNK 512
+#define DNS_HEADER 12
+#define ANSWERS_PER_QUESTION 2
+#define HELLO_LOOKS 8 /* Enough to get past a proxy's CONNECT, or STARTTLS. */
+#define TLS_HANDSHAKE 22
+#define TLS_CLIENT_HELLO 1
+
+struct packet {
+    struct inet_address peer;
+    __be32 local, remote; /* The IPv4 addresses, or ANY_IPV6. */
+    __be16 local_port;
+    __u8 protocol;
+    bool inbound, acks;
+    __u32 at, size; /* Of the payload. */
+    __u32 seq, ack; /* The first is the payload's. */
+};
+
+/* One direction of a TCP connection, as frames that each start with a head. The head ends in the
+ * frame's length, both in DNS and in TLS. */
+struct stream {
+    __u32 next; /* The sequence number of the next byte to read. */
+    __u32 left; /* Of this frame. */
+    __u32 size; /* Of the message so far. */
+    __u16 length;
+    __u8 head_read;
+    bool started;
+    __u8 bytes[CU_PAYLOAD_MAX + CHUNK];
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_SK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct stream);
+} streams_out SEC(".maps"), streams_in SEC(".maps");
+
+static __always_inline bool is_dns(const struct inet_address *peer)
+{
+    return peer->port == bpf_htons(DNS_PORT);
+}
+
+static __always_inline void read_addresses(struct __sk_buff *skb, struct packet *packet)
+{
+    bool inbound = packet->inbound;
+
+    if (skb->protocol == bpf_htons(0x0800)) {
+        bpf_skb_load_bytes(skb, 9, &packet->protocol, 1);
+        bpf_skb_load_bytes(skb, inbound ? 16 : 12, &packet->local, 4);
+        bpf_skb_load_bytes(skb, inbound ? 12 : 16, &packet->remote, 4);
+        packet->peer.family = AF_INET;
+        packet->peer.v4 = packet->remote;
+    } else {
+        bpf_skb_load_bytes(skb, 6, &packet->protocol, 1);
+        bpf_skb_load_bytes(skb, inbound ? 8 : 24, packet->peer.v6, 16);
+        packet->peer.family = AF_INET6;
+        packet->local = packet->remote = ANY_IPV6;
+    }
+}
+
+/* Fills a packet that is all zeros but for `inbound`. */
+GLOBAL int read_packet(struct __sk_buff *skb, const struct flow *flow, struct packet *packet)
+{
+    struct sk_buff___net *raw = (void *)plain_address(skb);
+    struct {
+        __be16 source, destination;
+        __be32 seq, ack;
+        __u8 words, flags;
+    } head = {};
+    __u32 at;
+
+    if (!flow || !packet)
+        return 0;
+    read_addresses(skb, packet);
+    at = (__u16)(PEEK(raw, transport_header) - PEEK(raw, network_header));
+    if (speaks_tcp(&flow->detail)) {
+        bpf_skb_load_bytes(skb, at, &head, 14);
+        at += (head.words >> 4) * 4;
+        packet->seq = bpf_ntohl(head.seq) + (head.flags >> 1 & 1); /* A SYN takes a number. */
+        packet->ack = bpf_ntohl(head.ack);
+        packet->acks = head.flags >> 4 & 1;
+    } else if (speaks_udp(&flow->detail)) {
+        bpf_skb_load_bytes(skb, at, &head, 4);
+        at += 8;
+    }
+    packet->local_port = packet->inbound ? head.destination : head.source;
+    packet->peer.port = packet->inbound ? head.source : head.destination;
+    packet->at = at;
+    packet->size = at < skb->len ? skb->len - at : 0;
+    return 0;
+}
+
+/* Starts the event for a message. False if it is an answer that no question has called for: a peer
+ * must not be able to fill the ring. */
+GLOBAL int begin_message(struct draft *draft, struct flow *flow, const struct packet *packet)
+{
+    struct cu_slot *slot = flow ? owner_slot(&flow->owner) : NULL;
+    __u32 type = CU_EVENT_ANSWER, flags = 0;
+
+    if (!draft || !slot || !packet)
+        return false;
+    if (!packet->inbound) {
+        type = is_dns(&packet->peer) ? CU_EVENT_QUESTION : CU_EVENT_HELLO;
+        __sync_fetch_and_add(&flow->answers_due, ANSWERS_PER_QUESTION);
+    } else if ((int)flow->answers_due > 0) {
+        __sync_fetch_and_add(&flow->answers_due, -1);
+        if (!(served_bits(packet->remote) & ~slot->served))
+            flags = CU_FLOW_FORGEABLE;
+    } else {
+        return false;
+    }
+    begin_flow(draft, flow, &packet->peer, type, flags);
+    part_begin(draft);
+    return true;
+}
+
+static __always_inline void end_message(struct draft *draft, __u32 size)
+{
+    draft->size += size;
+    part_end(draft, CU_PART_PAYLOAD, 0);
+    submit_flow(draft);
+}
+
+GLOBAL int tell_datagram(struct __sk_buff *skb, struct flow *flow, const struct packet *packet)
+{
+    AUTO_DRAFT struct draft *draft = flow && packet ? flow_draft(flow) : NULL;
+    __u64 size;
+
+    if (!draft || !begin_message(draft, flow, packet))
+        return 0;
+    size = AT_MOST((__u64)packet->size - 1, CU_PAYLOAD_MAX - 1) + 1;
+    end_message(draft, bpf_skb_load_bytes(skb, packet->at, cursor(draft), size) ? 0 : size);
+    return 0;
+}
+
+GLOBAL int tell_stream(const struct stream *stream, struct flow *flow, const struct packet *packet)
+{
+    AUTO_DRAFT struct draft *draft = stream && flow ? flow_draft(flow) : NULL;
+    __u64 size;
+
+    if (!draft || !begin_message(draft, flow, packet))
+        return 0;
+    size = AT_MOST(stream->size, CU_PAYLOAD_MAX);
+    bpf_probe_read_kernel(cursor(draft), size, stream->bytes);
+    end_message(draft, size);
+    return 0;
+}
+
+static __always_inline bool hello_is_over(const struct stream *stream)
+{
+    const __u8 *bytes = stream->bytes;
+
+    return stream->size == CU_PAYLOAD_MAX ||
+           (stream->size >= 4 &&
+            stream->size - 4 >= (__u32)(bytes[1] << 16 | bytes[2] << 8 | bytes[3]));
+}
+
+/* Reads a byte of a frame's head. False if the stream turns out to hold no more of a handshake. */
+static __always_inline bool read_head(struct __sk_buff *skb, struct stream *stream, __u32 at,
+                                      bool dns)
+{
+    __u8 byte = 0;
+
+    bpf_skb_load_bytes(skb, at, &byte, 1);
+    if (!dns && !stream->head_read && byte != TLS_HANDSHAKE)
+        return false;
+    stream->next++;
+    stream->length = stream->length << 8 | byte;
+    if (++stream->head_read == (dns ? 2 : 5)) {
+        stream->left = stream->length;
+        stream->head_read = 0;
+    }
+    return true;
+}
+
+/* Reads some of a frame. What does not fit is passed over. */
+static __always_inline void read_body(struct __sk_buff *skb, struct stream *stream, __u32 at,
+                                      __u32 available)
+{
+    __u64 size = available < stream->left ? available : stream->left;
+    __u64 room = CU_PAYLOAD_MAX - stream->size;
+
+    if (room) {
+        size = AT_MOST((size < room ? size : room) - 1, CHUNK - 1) + 1;
+        bpf_skb_load_bytes(skb, at, stream->bytes + AT_MOST(stream->size, CU_PAYLOAD_MAX), size);
+        stream->size += size;
+    }
+    stream->next += size;
+    stream->left -= size;
+}
+
+/* Takes one step through a segment. True if that was the last. */
+GLOBAL int read_stream(struct __sk_buff *skb, struct stream *stream, struct flow *flow,
+                       const struct packet *packet)
+{
+    __u32 offset;
+    bool dns;
+
+    if (!stream || !flow || !packet)
+        return true;
+    offset = stream->next - packet->seq;
+    if (offset >= packet->size)
+        return true;
+    dns = is_dns(&packet->peer);
+    if (stream->left) {
+        read_body(skb, stream, packet->at + offset, packet->size - offset);
+        if (dns ? stream->left : !hello_is_over(stream))
+            return false;
+    } else if (read_head(skb, stream, packet->at + offset, dns)) {
+        return false;
+    }
+    if (dns ? stream->size >= DNS_HEADER : stream->size && stream->bytes[0] == TLS_CLIENT_HELLO)
+        tell_stream(stream, flow, packet);
+    stream->size = 0;
+    if (!dns)
+        flow->outbound = false;
+    return !dns;
+}
+
+struct reading {
+    struct __sk_buff *skb;
+    struct stream *stream;
+    struct flow *flow;
+    const struct packet *packet;
+};
+
+static long reading_step(__u32 round, struct reading *reading)
+{
+    return read_stream(reading->skb, reading->stream, reading->flow, reading->packet) != 0;
+}
+
+GLOBAL int read_segment(struct __sk_buff *skb, struct stream *stream, struct flow *flow,
+                        const struct packet *packet)
+{
+    struct reading reading = {skb, stream, flow, packet};
+
+    bpf_loop(1 << 20, reading_step, &reading, 0);
+    return 0;
+}
+
+/* Makes a stream that starts at `next`, unless the socket has one that this flow started. */
+static __always_inline struct stream *start_stream(void *map, struct bpf_sock *sk,
+                                                   const struct flow *flow, __u32 next)
+{
+    struct stream *stream = bpf_sk_storage_get(map, sk, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+
+    if (!stream) {
+        count_owner_loss(&flow->owner);
+    } else if (!stream->started) {
+        stream->next = next;
+        stream->started = true;
+    }
+    return stream;
+}
+
+static __always_inline bool starts_hello(struct __sk_buff *skb, struct flow *flow,
+                                         const struct packet *packet)
+{
+    __u8 first = 0;
+
+    bpf_skb_load_bytes(skb, packet->at, &first, 1);
+    if (first == TLS_HANDSHAKE)
+        flow->looks = 0;
+    else if (!--flow->looks)
+        flow->outbound = false;
+    return first == TLS_HANDSHAKE;
+}
+
+GLOBAL int segment_sent(struct __sk_buff *skb, struct flow *flow)
+{
+    struct bpf_sock *sk = skb->sk;
+    struct packet packet = {};
+
+    if (!sk || !flow)
+        return 0;
+    read_packet(skb, flow, &packet);
+    packet.peer = flow->peer; /* The packet has been through NAT. */
+    /* Answers start where the connection does. Midway, any bytes could pass for one. */
+    if (is_dns(&flow->peer) && packet.acks && !flow->inbound && !(flow->flags & CU_FLOW_INHERITED))
+        flow->inbound = start_stream(&streams_in, sk, flow, packet.ack) != NULL;
+    if (!packet.size || (flow->looks && !starts_hello(skb, flow, &packet)))
+        return 0;
+    read_segment(skb, start_stream(&streams_out, sk, flow, packet.seq), flow, &packet);
+    if (!flow->outbound)
+        bpf_sk_storage_delete(&streams_out, sk);
+    return 0;
+}

@@ -1,0 +1,342 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The programs on the root cgroup, for both tiers. They see sockets and packets whatever call is
+ * behind them, and let every one pass as it is. */
+#pragma once
+
+#include "bpf/net/payload.h"
+
+#define PASS 1
+
+static __always_inline void note_privilege(struct flow *flow)
+{
+    const struct cred *cred = bpf_get_current_task_btf()->real_cred;
+
+    if (cred->user_ns->ns.inum == flow->net_owner &&
+        peek(&cred->cap_permitted, 8) >> NET_ADMIN_BIT & 1)
+        flow->flags |= CU_FLOW_ADMIN;
+}
+
+static __always_inline void watch_client(struct flow *flow)
+{
+    flow->outbound = true;
+    flow->looks = is_dns(&flow->peer) ? 0 : HELLO_LOOKS;
+    note_privilege(flow);
+}
+
+static __always_inline void mark_if_server(const struct owner *owner, __u64 address)
+{
+    struct sock *sock = (struct sock *)address;
+
+    if (PEEK(sock, __sk_common.skc_num) == DNS_PORT)
+        mark_served(owner, PEEK(sock, __sk_common.skc_rcv_saddr));
+}
+
+static __always_inline struct flow *make_flow(void *sk, const struct owner *owner)
+{
+    struct flow *flow = bpf_sk_storage_get(&flows, sk, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+
+    if (!flow)
+        count_owner_loss(owner);
+    return flow;
+}
+
+/* Starts the flow of a connection that the sandbox did not dial. True if it did not accept it. */
+GLOBAL int adopt(struct flow *flow, const struct owner *owner, __u64 sock)
+{
+    __be16 port = PEEK((struct sock *)sock, __sk_common.skc_dport);
+
+    if (!flow || !owner)
+        return false;
+    mark_if_server(owner, sock);
+    if (take_memo(sock, flow) && flow->owner.token == owner->token && flow->peer.port == port)
+        return false;
+    open_flow(flow, owner, sock);
+    flow->flags = CU_FLOW_INHERITED;
+    flow->connected = state_of(sock) != BPF_TCP_SYN_SENT;
+    return true;
+}
+
+/* Tells the outcome of a connect, if its record said that it was pending. */
+GLOBAL int tell_outcome(__u64 sock, __u32 error)
+{
+    struct flow memo = {};
+
+    if (take_memo(sock, &memo) && memo.awaited) {
+        memo.error = error;
+        tell_flow(&memo, CU_EVENT_OUTCOME);
+    }
+    return 0;
+}
+
+/* With `flushing`, what is still queued will be sent. */
+GLOBAL int close_connection(struct flow *flow, __u64 sock, bool flushing)
+{
+    struct tcp_sock___net *tcp = (struct tcp_sock___net *)sock;
+    __u8 state = state_of(sock);
+    __u32 queued = PEEK(tcp, write_seq) - PEEK(tcp, snd_nxt);
+
+    if (!flow || flow->closed)
+        return 0;
+    flow->closed = true;
+    flow->outbound = flow->inbound = false;
+    if (!flow->connected && !was_answered(sock))
+        return 0;
+    /* A FIN takes a number, as a byte does. */
+    if (queued && state != BPF_TCP_ESTABLISHED && state != BPF_TCP_CLOSE_WAIT)
+        queued--;
+    flow->sent = PEEK(tcp, bytes_sent) - PEEK(tcp, bytes_retrans);
+    if (flushing && state != BPF_TCP_CLOSE)
+        flow->sent += queued;
+    flow->received = PEEK(tcp, bytes_received);
+    if (flow->received)
+        flow->received -= PEEK((struct sock___net *)sock, __sk_common.skc_flags) >> SOCK_DONE & 1;
+    return tell_flow(flow, CU_EVENT_CLOSE);
+}
+
+static __always_inline void on_dial(struct bpf_sock_ops *ops, struct bpf_sock *sk,
+                                    const struct owner *owner, __u64 sock)
+{
+    struct socket___net *socket = PEEK((struct sock___net *)sock, sk_socket);
+    struct flow *flow = make_flow(sk, owner);
+
+    if (!flow)
+        return;
+    bpf_sk_storage_delete(&streams_out, sk);
+    bpf_sk_storage_delete(&streams_in, sk);
+    open_flow(flow, owner, sock);
+    watch_client(flow);
+    mark_if_server(owner, sock);
+    bpf_sock_ops_cb_flags_set(ops, ops->bpf_sock_ops_cb_flags | BPF_SOCK_OPS_STATE_CB_FLAG);
+    /* TCP_FASTOPEN_CONNECT put it off until this write, and the connect was not a member's. */
+    if (PEEK(socket, state) == SS_CONNECTING && !bpf_map_lookup_elem(&memos, &sock)) {
+        flow->flags |= CU_FLOW_INHERITED;
+        tell_flow(flow, CU_EVENT_CONNECT);
+    }
+}
+
+static __always_inline void on_state(struct bpf_sock *sk, __u32 before, __u32 after)
+{
+    struct flow *flow = bpf_sk_storage_get(&flows, sk, NULL, 0);
+    __u64 sock;
+
+    if (!flow || flow->closed || before == after)
+        return;
+    sock = plain_address(sk);
+    if (before == BPF_TCP_SYN_SENT) {
+        flow->error = after == BPF_TCP_CLOSE ? dial_error(sock) : 0;
+        tell_outcome(sock, flow->error);
+    }
+    if (after == BPF_TCP_CLOSE)
+        close_connection(flow, sock, false);
+}
+
+SEC("sockops")
+int cu_tcp(struct bpf_sock_ops *ops)
+{
+    __u32 op = ops->op;
+    struct owner owner = {};
+    struct bpf_sock *sk;
+
+    if (op != BPF_SOCK_OPS_STATE_CB && op != BPF_SOCK_OPS_TCP_CONNECT_CB &&
+        op != BPF_SOCK_OPS_TCP_LISTEN_CB)
+        return PASS;
+    sk = ops->sk;
+    if (!sk)
+        return PASS;
+    if (op == BPF_SOCK_OPS_STATE_CB)
+        on_state(sk, ops->args[0], ops->args[1]);
+    else if (!find_owner(&owner))
+        return PASS;
+    else if (op == BPF_SOCK_OPS_TCP_CONNECT_CB)
+        on_dial(ops, sk, &owner, plain_address(sk));
+    else
+        mark_if_server(&owner, plain_address(sk));
+    return PASS;
+}
+
+/* The flow of the socket that is sending, now under the current task if that is the sender. */
+GLOBAL int follow_sender(struct __sk_buff *skb)
+{
+    struct bpf_sock *sk = skb->sk ? bpf_sk_fullsock(skb->sk) : NULL;
+    struct owner owner = {};
+    struct sock___net *sock;
+    struct flow *flow;
+    bool stream;
+
+    if (!sk)
+        return false;
+    sock = (struct sock___net *)plain_address(sk);
+    stream = sk->type == SOCK_STREAM;
+    /* TCP sends from interrupts too, but never while a task holds the socket's lock. */
+    if (stream ? sk->protocol != IPPROTO_TCP || sk->state == BPF_TCP_LISTEN ||
+                     !PEEK(sock, sk_lock.owned)
+               : sk->type != SOCK_DGRAM && sk->type != SOCK_RAW)
+        return false;
+    if (BPF_CORE_READ_BITFIELD_PROBED(sock, sk_kern_sock) || !find_owner(&owner))
+        return false;
+    flow = make_flow(sk, &owner);
+    if (!flow)
+        return false;
+    if (flow->owner.token == owner.token) {
+        flow->owner = owner;
+    } else if (!stream) {
+        open_flow(flow, &owner, (__u64)sock);
+    } else if (adopt(flow, &owner, (__u64)sock)) {
+        /* A connection from a listener has a copy of its backlog. */
+        bool accepted = PEEK(sock, sk_max_ack_backlog);
+
+        if (!accepted)
+            watch_client(flow);
+        tell_flow(flow, accepted ? CU_EVENT_ACCEPT : CU_EVENT_CONNECT);
+    }
+    return true;
+}
+
+static __always_inline bool is_same(const struct inet_address *a, const struct inet_address *b)
+{
+    const __u32 *one = (const __u32 *)a, *other = (const __u32 *)b;
+    __u32 difference = 0;
+
+    for (__u32 i = 0; i < sizeof *a / sizeof *one; i++)
+        difference |= one[i] ^ other[i];
+    return !difference;
+}
+
+static __always_inline void udp_sent(struct __sk_buff *skb, struct flow *flow,
+                                     struct packet *packet)
+{
+    struct sock *sock = (struct sock *)plain_address(skb->sk);
+
+    if (packet->local_port == bpf_htons(DNS_PORT))
+        mark_served(&flow->owner, packet->local);
+    /* NAT has changed the port, as it does for Docker's own resolver. */
+    if (PEEK(sock, __sk_common.skc_dport) == bpf_htons(DNS_PORT))
+        packet->peer.port = bpf_htons(DNS_PORT);
+    flow->inbound = true;
+    __sync_fetch_and_add(&flow->sent, packet->size);
+    if (is_dns(&packet->peer)) {
+        note_privilege(flow);
+        tell_datagram(skb, flow, packet);
+    } else if (!flow->connected) {
+        flow->connected = true;
+        flow->peer = packet->peer;
+    } else if (!is_same(&flow->peer, &packet->peer)) {
+        flow->peer.family = AF_UNSPEC;
+    }
+}
+
+/* The packet says where it goes, even if the process wrote its header. */
+static __always_inline void raw_sent(struct flow *flow, const struct packet *packet)
+{
+    AUTO_DRAFT struct draft *draft = flow_draft(flow);
+
+    if (packet->protocol != IPPROTO_ICMP && packet->protocol != IPPROTO_ICMPV6)
+        mark_served(&flow->owner, 0);
+    if (!draft)
+        return;
+    begin_flow(draft, flow, &packet->peer, CU_EVENT_SEND, 0);
+    draft->event.detail.socket.sent = packet->size;
+    submit_flow(draft);
+}
+
+GLOBAL int datagram_sent(struct __sk_buff *skb, struct flow *flow)
+{
+    struct packet packet = {};
+
+    if (!flow)
+        return 0;
+    read_packet(skb, flow, &packet);
+    if (speaks_udp(&flow->detail))
+        udp_sent(skb, flow, &packet);
+    else
+        raw_sent(flow, &packet);
+    return 0;
+}
+
+/* Every IP packet that a socket on the host sends passes here. */
+SEC("cgroup_skb/egress")
+int cu_egress(struct __sk_buff *skb)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct bpf_sock *sk = skb->sk;
+    bool by_member = false;
+    struct flow *flow;
+
+    if (!sk)
+        return PASS;
+    flow = bpf_sk_storage_get(&flows, sk, NULL, 0);
+    if (may_be_member(task) &&
+        !(flow && speaks_tcp(&flow->detail) && flow->owner.pid == (__u32)task->tgid)) {
+        by_member = follow_sender(skb);
+        flow = bpf_sk_storage_get(&flows, sk, NULL, 0);
+    }
+    if (flow && flow->outbound)
+        segment_sent(skb, flow);
+    else if (flow && by_member && !speaks_tcp(&flow->detail))
+        datagram_sent(skb, flow);
+    return PASS;
+}
+
+/* And every one that a socket receives passes here. */
+SEC("cgroup_skb/ingress")
+int cu_ingress(struct __sk_buff *skb)
+{
+    struct bpf_sock *sk = skb->sk;
+    struct flow *flow = sk ? bpf_sk_storage_get(&flows, sk, NULL, 0) : NULL;
+
+    if (flow && flow->inbound) {
+        struct packet packet = {.inbound = true};
+
+        read_packet(skb, flow, &packet);
+        if (speaks_tcp(&flow->detail)) {
+            read_segment(skb, bpf_sk_storage_get(&streams_in, sk, NULL, 0), flow, &packet);
+            return PASS;
+        }
+        __sync_fetch_and_add(&flow->received, packet.size);
+        if (is_dns(&packet.peer))
+            tell_datagram(skb, flow, &packet);
+    }
+    return PASS;
+}
+
+/* Ends a connection that has no flow: one that a member accepted or was given, and never sent on.
+ */
+static __always_inline void release_unused(struct bpf_sock *sk, __u64 sock)
+{
+    struct flow *memo = bpf_map_lookup_elem(&memos, &sock), *flow;
+    struct owner owner = {};
+
+    if (memo)
+        owner = memo->owner;
+    else if (!find_owner(&owner) || !(sk->state == BPF_TCP_ESTABLISHED ||
+                                      PEEK((struct tcp_sock___net *)sock, bytes_received)))
+        return;
+    if (memo && memo->awaited)
+        return;
+    flow = make_flow(sk, &owner);
+    if (flow && adopt(flow, &owner, sock))
+        flow->since = 0;
+    close_connection(flow, sock, true);
+}
+
+/* The last descriptor of a socket has been closed. */
+SEC("cgroup/sock_release")
+int cu_release(struct bpf_sock *sk)
+{
+    struct flow *flow = bpf_sk_storage_get(&flows, sk, NULL, 0);
+    __u64 sock;
+
+    if (sk->type != SOCK_STREAM || sk->protocol != IPPROTO_TCP) {
+        if (flow && flow->connected)
+            tell_flow(flow, CU_EVENT_CLOSE);
+        return PASS;
+    }
+    sock = plain_address(sk);
+    if (!flow)
+        release_unused(sk, sock);
+    if (bpf_map_lookup_elem(&memos, &sock))
+        tell_outcome(sock, flow && flow->error ? flow->error : dial_error(sock));
+    if (flow)
+        close_connection(flow, sock, true);
+    return PASS;
+}

@@ -1,0 +1,343 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Requests to io_uring, seen as they are submitted: by their thread, or by its SQPOLL thread. */
+#pragma once
+
+#include "bpf/calls/file.h"
+#include "bpf/calls/net.h"
+#include "bpf/uring/kernel.h"
+#include "bpf/uring/waiting.h"
+
+static const __u8 ring_events[OP_UNKNOWN + 1] = {
+    [OP_OPENAT] = CU_EVENT_OPEN,       [OP_OPENAT2] = CU_EVENT_OPEN,
+    [OP_RENAMEAT] = CU_EVENT_RENAME,   [OP_UNLINKAT] = CU_EVENT_DELETE,
+    [OP_MKDIRAT] = CU_EVENT_MKDIR,     [OP_SYMLINKAT] = CU_EVENT_SYMLINK,
+    [OP_LINKAT] = CU_EVENT_LINK,       [OP_FSETXATTR] = CU_EVENT_SETXATTR,
+    [OP_SETXATTR] = CU_EVENT_SETXATTR, [OP_FTRUNCATE] = CU_EVENT_TRUNCATE,
+    [OP_CONNECT] = CU_EVENT_CONNECT,   [OP_ACCEPT] = CU_EVENT_ACCEPT,
+    [OP_LISTEN] = CU_EVENT_LISTEN,     [OP_SEND] = CU_EVENT_SEND,
+    [OP_SEND_ZC] = CU_EVENT_SEND,      [OP_SENDMSG] = CU_EVENT_SEND,
+    [OP_SENDMSG_ZC] = CU_EVENT_SEND,   [OP_WRITE] = CU_EVENT_SEND,
+    [OP_WRITEV] = CU_EVENT_SEND,       [OP_WRITE_FIXED] = CU_EVENT_SEND,
+    [OP_WRITEV_FIXED] = CU_EVENT_SEND, [OP_SPLICE] = CU_EVENT_SEND,
+    [OP_UNKNOWN] = CU_EVENT_UNSEEN,
+};
+
+/* Makes the verifier forget that it is a pointer. */
+static __always_inline __u64 as_number(__u64 pointer)
+{
+    __u64 number = 0;
+
+    bpf_probe_read_kernel(&number, sizeof number, &pointer);
+    return number;
+}
+
+static __always_inline __u8 event_of(__u8 op)
+{
+    return ring_events[AT_MOST(op, OP_UNKNOWN)];
+}
+
+static __always_inline bool can_name_peer(__u8 op)
+{
+    return op == OP_SEND || op == OP_SEND_ZC || op == OP_SENDMSG || op == OP_SENDMSG_ZC;
+}
+
+static __always_inline bool has_flag(struct io_kiocb *req, __u32 flag)
+{
+    return peek(&req->flags, 4) & flag;
+}
+
+/* The flag for that has a different place in each kernel. It is among the kernel's own flags, of
+ * which a new accept seldom has any other. */
+static __always_inline bool may_be_multishot(struct io_kiocb *req)
+{
+    return peek(&req->flags, bpf_core_field_size(req->flags) == 8 ? 8 : 4) >> 12;
+}
+
+/* The file that the request would act on if it ran now. */
+static __always_inline struct file *likely_file(struct draft *draft, struct io_kiocb *req)
+{
+    __u32 fd = PEEK(req, cqe.fd);
+
+    rely(draft, ON_TABLE);
+    return has_flag(req, REQ_F_FIXED_FILE) ? direct_file(PEEK(req, ctx), fd) : file_at(draft, fd);
+}
+
+#define READ_TWO_PATHS(arguments, req, type)                                                       \
+    do {                                                                                           \
+        (arguments)[A0] = PEEK((struct type *)(req), old_dfd);                                     \
+        (arguments)[A1] = TEXT_OF(req, type, oldpath);                                             \
+        (arguments)[A2] = PEEK((struct type *)(req), new_dfd);                                     \
+        (arguments)[A3] = TEXT_OF(req, type, newpath);                                             \
+        (arguments)[A4] = PEEK((struct type *)(req), flags);                                       \
+    } while (0)
+
+/* Spells a request that changes a file as the system call that does the same, and names that. */
+GLOBAL int spell_as_call(struct draft *draft, __u64 address, __u32 op)
+{
+    void *req = (void *)address;
+    __u64 *arguments;
+
+    if (!draft)
+        return CALL_IGNORED;
+    arguments = draft->call.arguments;
+    arguments[CWD] = AT_FDCWD;
+    switch (op) {
+    case OP_RENAMEAT:
+        READ_TWO_PATHS(arguments, req, io_rename);
+        return CALL_renameat2;
+    case OP_LINKAT:
+        READ_TWO_PATHS(arguments, req, io_link);
+        return CALL_linkat;
+    case OP_SYMLINKAT:
+        arguments[A0] = TEXT_OF(req, io_link, oldpath);
+        arguments[A1] = PEEK((struct io_link *)req, new_dfd);
+        arguments[A2] = TEXT_OF(req, io_link, newpath);
+        return CALL_symlinkat;
+    case OP_UNLINKAT:
+        arguments[A0] = PEEK((struct io_unlink *)req, dfd);
+        arguments[A1] = TEXT_OF(req, io_unlink, filename);
+        arguments[A2] = PEEK((struct io_unlink *)req, flags);
+        return CALL_unlinkat;
+    case OP_MKDIRAT:
+        arguments[A0] = PEEK((struct io_mkdir *)req, dfd);
+        arguments[A1] = TEXT_OF(req, io_mkdir, filename);
+        arguments[A2] = PEEK((struct io_mkdir *)req, mode);
+        return CALL_mkdirat;
+    default:
+        arguments[A0] = TEXT_OF(req, io_xattr, filename);
+        arguments[A1] = (__u64)PEEK((struct io_xattr *)req, ctx.kname);
+        return CALL_setxattr;
+    }
+}
+
+/* Adds the destination of a send, if it names one. */
+GLOBAL int add_destination(struct draft *draft, __u64 address, __u32 op)
+{
+    struct io_sr_msg *send = (void *)address;
+    struct message message = {};
+
+    if (!draft || !can_name_peer(op))
+        return false;
+    if (!bpf_core_type_exists(struct io_async_connect)) {
+        struct io_async_msghdr *copy = PEEK((struct io_kiocb *)address, async_data);
+
+        message.address = (__u64)PEEK(copy, msg.msg_name);
+        message.length = PEEK(copy, msg.msg_namelen);
+    } else if (op == OP_SEND || op == OP_SEND_ZC) {
+        draft->call.copied = false;
+        message.address = (__u64)PEEK(send, addr);
+        message.length = PEEK(send, addr_len);
+    } else {
+        draft->call.copied = false;
+        draft->call.narrow = PEEK(send, msg_flags) & MSG_CMSG_COMPAT;
+        draft->call.arguments[A1] = (__u64)PEEK(send, umsg);
+        read_message(draft, &calls[CALL_sendmsg], 0, &message);
+    }
+    return message.address && message.length &&
+           add_given_address(draft, message.address, message.length) != AF_UNSPEC;
+}
+
+/* False if the request is plainly no datagram and no connection. */
+static __always_inline bool describe_send(struct draft *draft, struct io_kiocb *req, __u8 op)
+{
+    struct file *file = likely_file(draft, req);
+    struct sock *sock = sock_of(file);
+
+    describe_socket(draft, sock);
+    if (can_name_peer(op) && PEEK((struct io_sr_msg *)req, msg_flags) & MSG_FASTOPEN &&
+        !is_udp(draft))
+        draft->event.type = CU_EVENT_CONNECT;
+    else if (file ? !is_udp(draft) : !can_name_peer(op))
+        return false;
+    if (!add_destination(draft, (__u64)req, op))
+        draft->size = sizeof draft->event;
+    return true;
+}
+
+/* Writes the event as far as the request tells it. Returns the size of its firm part, or zero if
+ * there is no event. */
+GLOBAL int describe_request(struct draft *draft, __u64 address, __u32 op)
+{
+    struct io_kiocb *req = (void *)address;
+    struct io_open *open = (void *)address;
+    int firm = sizeof draft->event;
+    struct call call;
+
+    if (!draft)
+        return 0;
+    begin(draft, event_of(op), 0);
+    draft->call.copied = true;
+    draft->call.result = 0;
+    switch (op) {
+    case OP_OPENAT:
+    case OP_OPENAT2:
+        draft->event.detail.open.flags = PEEK(open, how.flags);
+        add_path(draft, CU_PART_FILE, PEEK(open, dfd), TEXT_OF(req, io_open, filename),
+                 PEEK(open, how.resolve) & RESOLVE_IN_ROOT ? PATH_IN_ROOT : 0);
+        return firm;
+    case OP_FSETXATTR:
+        add_text(draft, CU_PART_ATTRIBUTE, (__u64)PEEK((struct io_xattr *)req, ctx.kname));
+        firm = draft->size;
+        add_file(draft, CU_PART_FILE, likely_file(draft, req));
+        return firm;
+    case OP_FTRUNCATE:
+        if (bpf_core_type_exists(struct io_ftrunc))
+            draft->event.detail.length = PEEK((struct io_ftrunc *)req, len);
+        add_file(draft, CU_PART_FILE, likely_file(draft, req));
+        return firm;
+    case OP_CONNECT:
+        describe_socket(draft, sock_of(likely_file(draft, req)));
+        draft->call.copied = false;
+        add_given_address(draft, (__u64)PEEK((struct io_connect *)req, addr),
+                          PEEK((struct io_connect *)req, addr_len));
+        return firm;
+    case OP_ACCEPT:
+    case OP_LISTEN:
+        return firm;
+    }
+    if (draft->event.type == CU_EVENT_SEND)
+        return describe_send(draft, req, op) ? firm : 0;
+    call = calls[AT_MOST(spell_as_call(draft, address, op), CALL_COUNT - 1)];
+    describe_file_change(draft, &call);
+    return firm;
+}
+
+/* NULL if there is no room. */
+static __noinline struct request *keep_request(struct draft *draft, const struct request_key *key,
+                                               __u8 op)
+{
+    struct request *request = add_request(key, draft->slot);
+    struct cu_tag *tag = process_tag(bpf_get_current_task_btf());
+
+    if (tag && op != OP_CLOSE && !(tag->flags & TAG_AWAITS))
+        __sync_fetch_and_or(&tag->flags, TAG_AWAITS);
+    if (request) {
+        request->op = op;
+        request->basis = draft->basis;
+        request->files = (__u64)PEEK(draft->task, files);
+        request->fs = (__u64)PEEK(draft->task, fs);
+        hold(draft->basis.own);
+    }
+    return request;
+}
+
+static __always_inline void watch_close(struct draft *draft, const struct request_key *key)
+{
+    struct io_close *close = (void *)key->address;
+
+    if (PEEK(close, file_slot))
+        return;
+    draft->basis.own = stamp_of(PEEK(draft->task, files), PEEK(close, fd));
+    if (has_flag((void *)close, REQ_F_CQE_SKIP) || !keep_request(draft, key, OP_CLOSE))
+        *taint_of(TABLE_TAINT, draft->slot) = draft->event.token;
+}
+
+/* An accept has nothing to tell until a connection comes. False if that will not be seen. */
+static __always_inline bool watch_accept(struct draft *draft, const struct request_key *key)
+{
+    struct io_kiocb *req = (void *)key->address;
+    struct request_key alias = {(__u64)PEEK(req, ctx), PEEK(req, cqe.user_data), key->pid};
+    struct request *request = keep_request(draft, key, OP_ACCEPT), *twin;
+    __u32 direct = PEEK((struct io_accept *)req, file_slot);
+
+    if (!request)
+        return false;
+    request->direct = direct;
+    if (!may_be_multishot(req))
+        return true;
+    twin = keep_request(draft, &alias, OP_ACCEPT);
+    if (!twin)
+        return false;
+    twin->direct = direct;
+    request->alias = alias;
+    return true;
+}
+
+static __always_inline bool keep_event(struct draft *draft, const struct request_key *key, __u8 op,
+                                       __u16 firm)
+{
+    __u64 size = AT_MOST(draft->size, WAITING_EVENT_MAX);
+    struct request *request;
+
+    if (op == OP_RENAMEAT)
+        draft->basis.own = RENAMES;
+    request = size == draft->size ? keep_request(draft, key, op) : NULL;
+    if (!request)
+        return false;
+    if (draft->event.type == CU_EVENT_OPEN)
+        request->direct = PEEK((struct io_open *)key->address, file_slot);
+    request->firm = firm;
+    request->size = size;
+    bpf_probe_read_kernel(request->bytes, size, draft->bytes);
+    return true;
+}
+
+/* Whether a request's success will pass the tracepoint once, and whole. */
+static __always_inline bool will_report(struct io_kiocb *req, __u8 op)
+{
+    return !has_flag(req, REQ_F_CQE_SKIP) &&
+           !(op == OP_SEND && PEEK((struct io_sr_msg *)req, flags) & RING_SEND_BUNDLE);
+}
+
+GLOBAL int on_request(struct draft *draft, __u64 address, __u32 op)
+{
+    struct io_kiocb *req = (void *)address;
+    struct request_key key = {.address = address};
+    __u16 firm;
+
+    if (!draft)
+        return 0;
+    key.pid = PEEK(draft->task, tgid);
+    /* It runs later, so even its own thread can race with it. */
+    draft->basis.shared = ON_MEMORY | ON_CWD | ON_DESCRIPTORS | ON_TABLE;
+    if (op >= OP_UNKNOWN)
+        return tell_unseen(draft, CU_UNSEEN_UNKNOWN);
+    if (op == OP_CLOSE) {
+        watch_close(draft, &key);
+        return 0;
+    }
+    if (op == OP_ACCEPT) {
+        if (!watch_accept(draft, &key))
+            tell_unseen(draft, CU_UNSEEN_NO_ROOM);
+        return will_report(req, op) ? 0 : tell_unseen(draft, CU_UNSEEN_SKIPPED);
+    }
+    firm = describe_request(draft, address, op);
+    if (!firm || (will_report(req, op) && keep_event(draft, &key, op, firm)))
+        return 0;
+    /* What it names may yet change. */
+    doubt_if(draft, draft->basis.on & (ON_CWD | ON_DESCRIPTORS));
+    tell_without_result(draft);
+    return tell_unseen(draft, will_report(req, op) ? CU_UNSEEN_NO_ROOM : CU_UNSEEN_SKIPPED);
+}
+
+/* The kernel uses a request's memory again only once it has ended. */
+static __always_inline void abandon_predecessor(struct task_struct *task, const struct cu_tag *tag,
+                                                __u64 address)
+{
+    struct request_key key = {.address = address, .pid = task->tgid};
+    struct request *request = *waiting_in(tag->slot) ? bpf_map_lookup_elem(&requests, &key) : NULL;
+    AUTO_DRAFT struct draft *draft = request ? draft_about(task, tag, true) : NULL;
+
+    if (request)
+        abandon_request(draft, &key, request);
+}
+
+SEC("tp_btf/io_uring_submit_req,io_uring_submit_sqe,-")
+int BPF_PROG(cu_ring_submit, struct io_kiocb *req)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct cu_tag *tag = thread_tag(task);
+    AUTO_DRAFT struct draft *draft = NULL;
+    __u8 op = req->opcode;
+    __u64 address;
+
+    if (!tag)
+        return 0;
+    address = as_number((__u64)req);
+    abandon_predecessor(task, tag, address);
+    if (!event_of(op) && op != OP_CLOSE)
+        return 0;
+    draft = draft_about(task, tag, true);
+    on_request(draft, address, op);
+    return 0;
+}

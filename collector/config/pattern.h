@@ -1,0 +1,20 @@
+/* Cgroup patterns: a path in which `*` stands for any run of characters other than `/`, and `?`
+ * for any one. The sensor matches new cgroups by the same rules. */
+#pragma once
+
+#include "collector/config/config.h"
+
+int cu_pattern_add(struct cu_config *config, const char *pattern);
+
+/* Adds the patterns of docker, podman or kubernetes; `names` may list several. */
+int cu_pattern_add_presets(struct cu_config *config, const char *names);
+
+bool cu_pattern_matches(const struct cu_config *config, const char *cgroup);
+
+/* What a runtime's naming of a cgroup tells. Each is empty if it does not. */
+struct cu_labels {
+    char container[65];
+    char pod[37];
+};
+
+struct cu_labels cu_labels_of(struct cu_bytes cgroup);

@@ -1,0 +1,248 @@
+#include "collector/identity/claims.h"
+
+#include <strings.h>
+
+#include "base/text.h"
+#include "schema/launch.h"
+
+#define ENTRA_AGENT "11"
+#define ENTRA_AGENT_ACCOUNT "13"
+
+struct cu_token_shape {
+    const char *name;
+    const char *principal;
+    const char *scopes[2];  /* The first that the token has. */
+    const char *clients[2]; /* Likewise: who acts when the token has no actor claim. */
+    const char *actor_type; /* Of an actor that does not give its own. */
+    /* True if the principal is the client itself, and no person. */
+    bool (*is_own)(const json_t *claims);
+};
+
+static bool same_text(const json_t *claims, const char *one, const char *other)
+{
+    return cu_member(claims, one) &&
+           json_equal(json_object_get(claims, one), json_object_get(claims, other));
+}
+
+static bool has_word(const json_t *claims, const char *name, const char *wanted)
+{
+    struct cu_bytes words = cu_str(cu_member(claims, name) ?: ""), word;
+
+    while (cu_take_until(&words, ' ', &word))
+        if (cu_equal(word, cu_str(wanted)))
+            return true;
+    return false;
+}
+
+static bool standard_is_own(const json_t *claims)
+{
+    return same_text(claims, "sub", "client_id");
+}
+
+/* `idtyp` is optional. A person's `sub` differs for each application, so it is never the `oid`. */
+static bool entra_is_own(const json_t *claims)
+{
+    return cu_member(claims, "idtyp") ? has_word(claims, "idtyp", "app")
+                                      : same_text(claims, "sub", "oid");
+}
+
+static bool auth0_is_own(const json_t *claims)
+{
+    const char *at = strrchr(cu_member(claims, "sub") ?: "", '@');
+
+    return has_word(claims, "gty", "client-credentials") || (at && !strcmp(at, "@clients"));
+}
+
+static bool okta_is_own(const json_t *claims)
+{
+    return same_text(claims, "sub", "cid") || standard_is_own(claims);
+}
+
+static bool keycloak_is_own(const json_t *claims)
+{
+    const char *user = cu_member(claims, "preferred_username"), *client = cu_member(claims, "azp");
+    struct cu_bytes prefix = cu_str("service-account-");
+
+    return user && client && cu_starts_with(cu_str(user), prefix) &&
+           !strcasecmp(user + prefix.size, client);
+}
+
+static bool spiffe_is_own(const json_t *claims)
+{
+    return cu_starts_with(cu_str(cu_member(claims, "sub") ?: ""), cu_str("spiffe://"));
+}
+
+static const struct cu_token_shape shapes[] = {
+    {"rfc8693", "sub", {"scope"}, {0}, "agent", standard_is_own},
+    {"entra", "oid", {"scp", "roles"}, {"azp", "appid"}, "service", entra_is_own},
+    {"auth0", "sub", {"scope"}, {"azp", "client_id"}, "service", auth0_is_own},
+    {"okta", "sub", {"scp", "scope"}, {"cid", "client_id"}, "service", okta_is_own},
+    {"keycloak", "sub", {"scope"}, {"azp"}, "agent", keycloak_is_own},
+    {"spiffe", "sub", {"scope"}, {0}, "agent", spiffe_is_own},
+};
+
+int cu_shape_parse(const char *name, const struct cu_token_shape **out)
+{
+    for (size_t i = 0; i < CU_COUNT(shapes); i++) {
+        if (!strcasecmp(name, shapes[i].name)) {
+            *out = &shapes[i];
+            return 0;
+        }
+    }
+    return cu_fail(-EINVAL,
+                   "shape must be rfc8693, entra, auth0, okta, keycloak or spiffe, not '%.40s'",
+                   name);
+}
+
+const char *cu_shape_name(const struct cu_token_shape *shape)
+{
+    return shape->name;
+}
+
+bool cu_shape_is_spiffe(const struct cu_token_shape *shape)
+{
+    return shape->is_own == spiffe_is_own;
+}
+
+/* The whole name comes first, since Auth0's custom claims are URLs. */
+static const json_t *find(const json_t *object, const char *name)
+{
+    const json_t *whole = json_object_get(object, name);
+
+    for (const char *dot = name; !whole && (dot = strchr(dot, '.')); dot++) {
+        const json_t *inner = json_object_getn(object, name, (size_t)(dot - name));
+
+        whole = inner ? find(inner, dot + 1) : NULL;
+    }
+    return whole;
+}
+
+static const char *first_present(const json_t *claims, const char *const names[2])
+{
+    return names[1] && !json_object_get(claims, names[0]) ? names[1] : names[0];
+}
+
+static const char *profile_type(const json_t *claims, const char *name, const char *otherwise)
+{
+    static const char *const types[][2] = {{"ai_agent", "agent"},     {"user", "user"},
+                                           {"service", "service"},    {"web_app", "service"},
+                                           {"native_app", "service"}, {"browser_app", "service"}};
+
+    for (size_t i = 0; i < CU_COUNT(types); i++)
+        if (has_word(claims, name, types[i][0]))
+            return types[i][1];
+    return otherwise;
+}
+
+static const char *principal_type(const struct cu_token_shape *shape, const json_t *claims)
+{
+    if (has_word(claims, "xms_sub_fct", ENTRA_AGENT) ||
+        has_word(claims, "xms_sub_fct", ENTRA_AGENT_ACCOUNT))
+        return "agent";
+    return profile_type(claims, "sub_profile",
+                        shape->is_own(claims) || spiffe_is_own(claims) ? "service" : "user");
+}
+
+static const char *client_type(const json_t *claims)
+{
+    return has_word(claims, "xms_act_fct", ENTRA_AGENT)
+               ? "agent"
+               : profile_type(claims, "client_profile", "service");
+}
+
+static int insert_hop(json_t *via, size_t at, const char *type, const json_t *id, const char *claim)
+{
+    const char *text = json_string_value(id);
+
+    if (!text || !*text)
+        return cu_refuse("malformed", "the claim \"%s\" names nobody", claim);
+    if (strlen(text) > CU_NAME_MAX || !cu_text_is_plain(cu_str(text)))
+        return cu_refuse("malformed", "a name in \"%s\" has a control character or over %d bytes",
+                         claim, CU_NAME_MAX);
+    json_array_insert_new(via, at, json_pack("{ssss}", "type", type, "id", text));
+    return 0;
+}
+
+/* The outermost actor is the latest, so each goes before the one that held it. */
+static int add_actors(const struct cu_token_shape *shape, const json_t *actor, const char *claim,
+                      json_t *via)
+{
+    size_t at = json_array_size(via);
+
+    for (int depth = 1; actor && !json_is_null(actor); depth++) {
+        const json_t *id = json_object_get(actor, "sub") ?: json_object_get(actor, "client_id");
+
+        if (depth > CU_ACTORS_MAX)
+            return cu_refuse("over-nested", "the token has over %d actors", CU_ACTORS_MAX);
+        CU_TRY(insert_hop(via, at, profile_type(actor, "sub_profile", shape->actor_type),
+                          json_is_string(actor) ? actor : id, claim));
+        actor = find(actor, claim) ?: json_object_get(actor, "act");
+    }
+    return 0;
+}
+
+int cu_claims_chain(const struct cu_mapping *mapping, const json_t *claims, json_t *via)
+{
+    const struct cu_token_shape *shape = mapping->shape;
+    const char *principal = mapping->principal ?: shape->principal;
+    const char *actor = mapping->actor ?: "act";
+    const char *client = first_present(claims, shape->clients);
+    size_t before = json_array_size(via);
+
+    CU_TRY(
+        insert_hop(via, before, principal_type(shape, claims), find(claims, principal), principal));
+    CU_TRY(add_actors(shape, find(claims, actor), actor, via));
+    if (json_array_size(via) > before + 1 || !client || !json_object_get(claims, client) ||
+        shape->is_own(claims))
+        return 0;
+    return insert_hop(via, before + 1, client_type(claims), json_object_get(claims, client),
+                      client);
+}
+
+enum item {
+    WORD,
+    PATH,
+};
+
+static int add_item(json_t *list, struct cu_bytes text, enum item item, const char *claim)
+{
+    if (json_array_size(list) == CU_CLAIM_ITEMS_MAX)
+        return cu_refuse("oversize", "the claim \"%s\" is over the limit of %d items", claim,
+                         CU_CLAIM_ITEMS_MAX);
+    if (!text.size || !cu_text_is_plain(text) || (item == PATH && text.data[0] != '/'))
+        return cu_refuse("malformed", "each item of \"%s\" must be %s", claim,
+                         item == PATH ? "an absolute path" : "plain text");
+    json_array_append_new(list, json_stringn((const char *)text.data, text.size));
+    return 0;
+}
+
+/* A claim is an array, or a string: one path, or words with spaces between. */
+static int add_limit(json_t *grant, const char *key, const json_t *claims, const char *claim,
+                     enum item item)
+{
+    const json_t *value = find(claims, claim), *element;
+    struct cu_bytes text = cu_str(json_string_value(value) ?: ""), word;
+    json_t *list;
+    size_t i;
+
+    if (!value)
+        return 0;
+    if (!json_is_string(value) && !json_is_array(value))
+        return cu_refuse("malformed", "the claim \"%s\" must be text or an array", claim);
+    json_object_set_new(grant, key, list = json_array());
+    json_array_foreach (value, i, element)
+        CU_TRY(add_item(list, cu_str(json_string_value(element) ?: ""), item, claim));
+    while (cu_take_until(&text, item == PATH ? '\0' : ' ', &word))
+        if (word.size)
+            CU_TRY(add_item(list, word, item, claim));
+    return 0;
+}
+
+int cu_claims_grant(const struct cu_mapping *mapping, const json_t *claims, json_t *grant)
+{
+    const char *scope = mapping->scope ?: first_present(claims, mapping->shape->scopes);
+
+    CU_TRY(add_limit(grant, "scopes", claims, scope, WORD));
+    CU_TRY(add_limit(grant, "may_write", claims, mapping->may_write ?: "may_write", PATH));
+    return add_limit(grant, "may_connect", claims, mapping->may_connect ?: "may_connect", WORD);
+}

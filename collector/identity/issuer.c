@@ -1,0 +1,296 @@
+#include "collector/identity/issuer.h"
+
+#include <inttypes.h>
+#include <libgen.h>
+
+#include "base/file.h"
+#include "base/https.h"
+#include "base/text.h"
+#include "collector/config/clause.h"
+
+#define SPIFFE_SCHEME "spiffe://"
+
+enum {
+    DEFAULT_LEEWAY = 60,
+    LEEWAY_MAX = 3600,
+};
+
+enum form {
+    TEXT,
+    KEYS,
+    AUDIENCE,
+    ALGORITHMS,
+    LEEWAY,
+    SHAPE,
+};
+
+static const struct setting {
+    const char *key;
+    enum form form;
+    bool required;
+    size_t offset;
+} settings[] = {
+#define AT(member) offsetof(struct cu_issuer, member)
+    {"issuer", TEXT, true, AT(issuer)},
+    {"keys", KEYS, true, 0},
+    {"keys_url", TEXT, false, AT(keys_url)},
+    {"audience", AUDIENCE, true, 0},
+    {"algorithms", ALGORITHMS, false, 0},
+    {"leeway", LEEWAY, false, 0},
+    {"shape", SHAPE, false, 0},
+    {"principal_claim", TEXT, false, AT(mapping.principal)},
+    {"actor_claim", TEXT, false, AT(mapping.actor)},
+    {"scope_claim", TEXT, false, AT(mapping.scope)},
+    {"may_write_claim", TEXT, false, AT(mapping.may_write)},
+    {"may_connect_claim", TEXT, false, AT(mapping.may_connect)},
+};
+
+static int parse_keys(const char *config_file, const char *text, char **out)
+{
+    CU_AUTO_FREE char *copy = cu_strdup(config_file);
+    CU_AUTO_BUF struct cu_buf path = {0};
+
+    if (strstr(text, "://"))
+        return cu_fail(-EINVAL, "keys must be a file: give a URL as keys_url, and fetch it with "
+                                "`custody keys`");
+    if (text[0] != '/')
+        cu_buf_printf(&path, "%s/", dirname(copy));
+    cu_buf_puts(&path, text);
+    *out = cu_strdup(cu_buf_str(&path));
+    return 0;
+}
+
+static int parse_algorithms(const char *text, uint32_t *out)
+{
+    CU_AUTO_FREE char *copy = cu_strdup(text);
+    char *rest = copy;
+
+    *out = 0;
+    for (const char *name; (name = strtok_r(rest, ", \t", &rest));) {
+        if (!cu_algorithm_named(name))
+            return cu_fail(-EINVAL, "an algorithm must be " CU_ALGORITHM_NAMES ", not '%.40s'",
+                           name);
+        *out |= cu_algorithm_named(name);
+    }
+    return *out ? 0 : cu_fail(-EINVAL, "algorithms names none");
+}
+
+static int parse_leeway(const char *text, uint64_t *out)
+{
+    *out = 0;
+    return strcmp(text, "0") ? cu_duration_parse("leeway", text, LEEWAY_MAX, out) : 0;
+}
+
+static int parse_value(const struct cu_config *config, const struct setting *setting,
+                       const struct cu_clause *clause, struct cu_issuer *issuer)
+{
+    const char *text = clause->value;
+
+    if (!*text || !cu_text_is_plain(cu_str(text)))
+        return cu_fail(-EINVAL, "%s must be plain UTF-8 text, and not empty", setting->key);
+    switch (setting->form) {
+    case KEYS:
+        issuer->keys_line = clause->line;
+        return parse_keys(config->file, text, &issuer->keys_path);
+    case AUDIENCE:
+        json_array_append_new(issuer->audiences, json_string(text));
+        return 0;
+    case ALGORITHMS:
+        return parse_algorithms(text, &issuer->algorithms);
+    case LEEWAY:
+        return parse_leeway(text, &issuer->leeway);
+    case SHAPE:
+        return cu_shape_parse(text, &issuer->mapping.shape);
+    default:
+        *(const char **)((char *)issuer + setting->offset) = text;
+        return 0;
+    }
+}
+
+static struct cu_issuer *issuer_for(struct cu_issuers *issuers, const struct cu_clause *clause)
+{
+    struct cu_issuer *issuer = cu_map_get(&issuers->by_name, cu_str(clause->name));
+
+    if (issuer)
+        return issuer;
+    issuer = cu_alloc(sizeof *issuer);
+    issuer->name = clause->name;
+    issuer->line = clause->line;
+    issuer->audiences = json_array();
+    issuer->algorithms = CU_ALL_ALGORITHMS;
+    issuer->leeway = DEFAULT_LEEWAY;
+    cu_map_put(&issuers->by_name, cu_str(clause->name), issuer);
+    return issuer;
+}
+
+static int apply(struct cu_issuers *issuers, const struct cu_clause *clause)
+{
+    struct cu_issuer *issuer = issuer_for(issuers, clause);
+    CU_AUTO_BUF struct cu_buf keys = {0};
+
+    for (size_t i = 0; i < CU_COUNT(settings); i++) {
+        cu_buf_printf(&keys, "%s%s", i ? ", " : "", settings[i].key);
+        if (strcmp(clause->key, settings[i].key) != 0)
+            continue;
+        if (issuer->given & 1U << i && settings[i].form != AUDIENCE)
+            return cu_fail(-EINVAL, "%s was already set for [issuer %s]", clause->key,
+                           issuer->name);
+        issuer->given |= 1U << i;
+        return parse_value(&issuers->config, &settings[i], clause, issuer);
+    }
+    return cu_clause_unknown(clause, cu_buf_str(&keys));
+}
+
+bool cu_issuer_is_trust_domain(const struct cu_issuer *issuer)
+{
+    return cu_starts_with(cu_str(issuer->issuer), cu_str(SPIFFE_SCHEME));
+}
+
+/* Checks what no single line can show, and fills in what follows from the rest. */
+static int complete(const struct cu_issuers *issuers, struct cu_issuer *issuer)
+{
+    const struct cu_issuer *other;
+    bool domain;
+
+    for (size_t i = 0; i < CU_COUNT(settings); i++)
+        if (settings[i].required && !(issuer->given & 1U << i))
+            return cu_fail(-EINVAL, "[issuer %s] needs %s", issuer->name, settings[i].key);
+    CU_MAP_EACH (other, &issuers->by_name)
+        if (other->line < issuer->line && !strcmp(other->issuer, issuer->issuer))
+            return cu_fail(-EINVAL, "[issuer %s] has the same issuer as [issuer %s]", issuer->name,
+                           other->name);
+    domain = cu_issuer_is_trust_domain(issuer);
+    if (domain && strchr(issuer->issuer + strlen(SPIFFE_SCHEME), '/'))
+        return cu_fail(-EINVAL, "a trust domain has no path: write issuer = spiffe://DOMAIN");
+    if (!issuer->mapping.shape)
+        CU_TRY(cu_shape_parse(domain ? "spiffe" : "rfc8693", &issuer->mapping.shape));
+    if (!cu_shape_is_spiffe(issuer->mapping.shape))
+        return domain ? cu_fail(-EINVAL, "a trust domain's shape must be spiffe") : 0;
+    if (!strstr(issuer->issuer, "://"))
+        return cu_fail(-EINVAL, "write a trust domain as issuer = spiffe://%s", issuer->issuer);
+    /* The JWT-SVID standard leaves it out. */
+    issuer->algorithms &= ~cu_algorithm_named("EdDSA");
+    return 0;
+}
+
+static int blame_line(const struct cu_config *config, int line)
+{
+    cu_clause_blame(config, &(struct cu_clause){.line = line});
+    return -EINVAL;
+}
+
+int cu_issuers_parse(const struct cu_config *config, struct cu_issuers **out)
+{
+    CU_AUTO_ISSUERS struct cu_issuers *issuers = cu_alloc(sizeof *issuers);
+    struct cu_issuer *issuer;
+    struct cu_clause clause;
+
+    issuers->config = *config;
+    for (size_t at = 0; cu_clause_next(&issuers->config, "issuer", &at, &clause);)
+        if (apply(issuers, &clause) < 0)
+            return blame_line(config, clause.line);
+    CU_MAP_EACH (issuer, &issuers->by_name)
+        if (complete(issuers, issuer) < 0)
+            return blame_line(config, issuer->line);
+    *out = CU_MOVE(issuers);
+    return 0;
+}
+
+static void describe_setting(const struct cu_issuers *issuers, const struct cu_issuer *issuer,
+                             const struct setting *setting, cu_setting_visitor *each, void *context)
+{
+    CU_AUTO_BUF struct cu_buf heading = {0}, value = {0};
+    struct cu_clause clause;
+
+    cu_buf_printf(&heading, "issuer %s", issuer->name);
+    if (setting->form == ALGORITHMS)
+        cu_algorithms_format(issuer->algorithms, &value);
+    else if (setting->form == LEEWAY)
+        cu_buf_printf(&value, "%" PRIu64 "s", issuer->leeway);
+    else if (setting->form == SHAPE)
+        cu_buf_puts(&value, cu_shape_name(issuer->mapping.shape));
+    if (value.size) {
+        each(context, cu_buf_str(&heading), setting->key, cu_buf_str(&value));
+        return;
+    }
+    for (size_t at = 0; cu_clause_next(&issuers->config, "issuer", &at, &clause);)
+        if (!strcmp(clause.name, issuer->name) && !strcmp(clause.key, setting->key))
+            each(context, cu_buf_str(&heading), clause.key,
+                 clause.value == issuer->keys_url ? cu_url_bare(clause.value, &value)
+                                                  : clause.value);
+}
+
+void cu_issuers_describe(const struct cu_issuers *issuers, cu_setting_visitor *each, void *context)
+{
+    const struct cu_issuer *issuer;
+
+    CU_MAP_EACH (issuer, &issuers->by_name)
+        for (size_t i = 0; i < CU_COUNT(settings); i++)
+            describe_setting(issuers, issuer, &settings[i], each, context);
+}
+
+static int read_keys(struct cu_issuer *issuer)
+{
+    CU_AUTO_BUF struct cu_buf text = {0};
+    int r = cu_file_read_text(AT_FDCWD, issuer->keys_path, CU_KEYSET_SIZE_MAX, &text);
+
+    if (r == -ENOENT)
+        return cu_fail(r, "%s; `custody keys %s` fetches it", cu_error(), issuer->name);
+    CU_TRY(r);
+    CU_TRY(cu_keyset_parse(cu_buf_view(&text), issuer->keys_path, &issuer->keys));
+    if (!cu_keyset_usable(&issuer->keys, issuer->algorithms))
+        return cu_fail(-EINVAL, "%s has no key for the algorithms that [issuer %s] allows",
+                       issuer->keys_path, issuer->name);
+    return 0;
+}
+
+int cu_issuers_load(const struct cu_config *config, struct cu_issuers **out)
+{
+    CU_AUTO_ISSUERS struct cu_issuers *issuers = NULL;
+    struct cu_issuer *issuer;
+
+    CU_TRY(cu_issuers_parse(config, &issuers));
+    CU_MAP_EACH (issuer, &issuers->by_name)
+        if (read_keys(issuer) < 0)
+            return blame_line(config, issuer->keys_line);
+    *out = CU_MOVE(issuers);
+    return 0;
+}
+
+static void issuer_free(void *value)
+{
+    struct cu_issuer *issuer = value;
+
+    cu_keyset_free(&issuer->keys);
+    json_decref(issuer->audiences);
+    free(issuer->keys_path);
+    free(issuer);
+}
+
+void cu_issuers_free(struct cu_issuers *issuers)
+{
+    if (issuers)
+        cu_map_clear(&issuers->by_name, issuer_free);
+    free(issuers);
+}
+
+static bool in_domain(const char *id, const char *domain)
+{
+    return id && cu_starts_with(cu_str(id), cu_str(domain)) && id[strlen(domain)] == '/';
+}
+
+const struct cu_issuer *cu_issuer_of(const struct cu_issuers *issuers, const json_t *claims)
+{
+    const char *named = cu_member(claims, "iss");
+    const struct cu_issuer *issuer, *by_domain = NULL;
+
+    CU_MAP_EACH (issuer, &issuers->by_name) {
+        if (!cu_issuer_is_trust_domain(issuer)) {
+            if (named && !strcmp(named, issuer->issuer))
+                return issuer;
+        } else if (in_domain(cu_member(claims, "sub"), issuer->issuer)) {
+            by_domain = issuer;
+        }
+    }
+    return by_domain;
+}

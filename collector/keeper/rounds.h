@@ -1,0 +1,19 @@
+/* The keeper's rounds: it warns of a filling disk, and keeps the metrics file fresh. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "collector/config/config.h"
+#include "schema/runtime.h"
+
+struct cu_rounds {
+    uint64_t due; /* On the boot clock. */
+    bool warned;
+    pid_t writer; /* The child that is writing the metrics. */
+};
+
+void cu_rounds_make(struct cu_rounds *rounds, const char *store, const struct cu_status *status,
+                    const struct cu_config *config);
+
+/* Writes the last metrics, which say that nothing is recording. */
+void cu_rounds_end(struct cu_rounds *rounds, const char *store, const struct cu_config *config);

@@ -1,0 +1,31 @@
+/* What a keeper holds for its store: the lock, the runtime directory, the socket, the sensor. */
+#pragma once
+
+#include "collector/sensor/sensor.h"
+#include "log/store.h"
+
+struct cu_station {
+    struct cu_store store;
+    struct cu_runtime runtime;
+    struct cu_sensor sensor;
+    struct cu_status *status;
+    int lock, status_fd, listener;
+};
+
+#define CU_NO_STATION                                                                              \
+    ((struct cu_station){.store = CU_NO_STORE, .lock = -1, .status_fd = -1, .listener = -1})
+
+/* Gives -EBUSY if another keeper has the store. A daemon takes over from a transient one. */
+int cu_station_open(struct cu_station *station, const char *store, bool transient,
+                    enum cu_tier tier);
+
+/* Removes the socket and the status file, and the sensor too unless a sandbox still needs it.
+ * Returns whether one does. */
+bool cu_station_leave(struct cu_station *station);
+
+/* Closes this process's descriptors, and removes nothing. */
+void cu_station_close(struct cu_station *station);
+
+/* Removes all that custody has left in the kernel for a store that has no keeper, and thaws its
+ * sandboxes. Gives 1 and how many of them were live, or 0 if there was nothing. */
+int cu_station_unload(const char *store, uint64_t *live);

@@ -1,0 +1,26 @@
+/* Has a child judge the [export] sections of a new config. That loads libraries and reads secrets
+ * from any disk, none of which the keeper may wait for or pass on to a collector. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "collector/config/destination.h"
+
+/* Judges all of them. An error names file and line. It may change the working directory. */
+typedef int cu_exports_check(const struct cu_config *config);
+
+struct cu_vetting {
+    pid_t pid;
+    struct cu_vetted {
+        char problem[512];
+        uint64_t stamps[CU_FEEDS_MAX]; /* In the order of cu_destinations_list(). */
+    } * found;
+};
+
+/* The last one must have given its result. */
+int cu_vetting_start(struct cu_vetting *vetting, const struct cu_config *config,
+                     cu_exports_check *check);
+
+/* Gives 0 while there is no news, 1 once the config has passed, or why it has not. */
+int cu_vetting_result(struct cu_vetting *vetting);
+void cu_vetting_close(struct cu_vetting *vetting);

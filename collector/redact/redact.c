@@ -1,0 +1,322 @@
+#include "collector/redact/redact.h"
+
+#include <fnmatch.h>
+
+#include "collector/config/clause.h"
+#include "collector/decode/decode.h"
+#include "collector/redact/secret_pattern.h"
+
+enum {
+    PATTERNS_MAX = 64,
+    ENV_NAME_MAX = 128,
+    /* Past this much growth in a record, a mark is one byte, so that the record still fits. */
+    GROWTH_MAX = 32 * 1024,
+};
+
+/* What changes the code that a program loads or where its traffic goes, and the trace it is in. */
+static const char default_env[] =
+    "TRACEPARENT LD_PRELOAD LD_AUDIT LD_LIBRARY_PATH BASH_ENV NODE_OPTIONS PYTHONPATH PERL5OPT "
+    "RUBYOPT JAVA_TOOL_OPTIONS GIT_SSH_COMMAND http_proxy https_proxy all_proxy HTTP_PROXY "
+    "HTTPS_PROXY ALL_PROXY DOCKER_HOST KUBECONFIG AWS_PROFILE SUDO_USER";
+
+/* Fields that hold custody's own words, or by which it finds a sandbox again. Every other text is
+ * searched, so a new field is safe by default. */
+#define BIT(field) ((unsigned __int128)1 << CU_F_##field)
+#define OWN_FIELDS                                                                                 \
+    (BIT(ACCESS) | BIT(PROTOCOL) | BIT(HOP_TYPE) | BIT(ASSURANCE) | BIT(CGROUP) | BIT(TIER) |      \
+     BIT(VERSION) | BIT(KERNEL) | BIT(SETTINGS) | BIT(HOST_NAMESPACES) | BIT(CAPABILITIES) |       \
+     BIT(SECCOMP) | BIT(RULE) | BIT(SEVERITY) | BIT(SOURCE) | BIT(PHASE) | BIT(DECISION) |         \
+     BIT(TRACE_ID) | BIT(SPAN_ID) | BIT(CONTAINER) | BIT(SANDBOXES) | BIT(CALL))
+#define PATH_FIELDS                                                                                \
+    (BIT(PATH) | BIT(TO) | BIT(EXE) | BIT(SCRIPT) | BIT(CWD) | BIT(ADDRESS) | BIT(MAY_WRITE))
+#define NAME_FIELDS (BIT(SCOPES) | BIT(MAY_CONNECT))
+
+/* A new value is built in `next`, so the old one may be read meanwhile, even if it is held here. */
+struct values {
+    struct cu_buf held[CU_FIELD_COUNT], next;
+};
+
+struct cu_redactor {
+    struct cu_secret_pattern *patterns[PATTERNS_MAX];
+    size_t pattern_count;
+    struct cu_buf env_names, env_globs; /* Each ended by NUL. */
+    bool env_starts[256];               /* The bytes that an allowed name can start with. */
+
+    unsigned __int128 searched;
+    struct cu_search search;
+    size_t growth;
+    struct cu_buf item;
+    struct values record, object;
+};
+
+CU_DEFINE_CLEANUP(struct cu_redactor *, cu_redactor_free)
+
+static int allow_env(struct cu_redactor *redactor, const char *names)
+{
+    static const char separators[] = ", \t";
+
+    for (size_t size; *(names += strspn(names, separators)); names += size) {
+        struct cu_buf *list;
+
+        size = strcspn(names, separators);
+        for (size_t i = 0; i < size; i++)
+            if (!cu_is_alnum(names[i]) && !cu_is_among(names[i], "_*"))
+                return cu_fail(-EINVAL, "env takes names of variables, such as CI or GITHUB_*");
+        if (size > ENV_NAME_MAX)
+            return cu_fail(-EINVAL, "a name is over the limit of %d bytes", ENV_NAME_MAX);
+        list = memchr(names, '*', size) ? &redactor->env_globs : &redactor->env_names;
+        cu_buf_add(list, names, size);
+        cu_buf_putc(list, '\0');
+        if (names[0] == '*')
+            memset(redactor->env_starts, true, sizeof redactor->env_starts);
+        redactor->env_starts[(uint8_t)names[0]] = true;
+    }
+    return 0;
+}
+
+static int apply(struct cu_redactor *redactor, const struct cu_clause *clause)
+{
+    if (!strcmp(clause->key, "env"))
+        return allow_env(redactor, clause->value);
+    if (strcmp(clause->key, "pattern") != 0)
+        return cu_clause_unknown(clause, "pattern, env");
+    if (redactor->pattern_count == PATTERNS_MAX)
+        return cu_fail(-EINVAL, "there are more than %d patterns", PATTERNS_MAX);
+    CU_TRY(cu_secret_pattern_compile(clause->value, &redactor->patterns[redactor->pattern_count]));
+    redactor->pattern_count++;
+    return 0;
+}
+
+int cu_redactor_load(const struct cu_config *config, struct cu_redactor **out)
+{
+    CU_AUTO(cu_redactor_free_drop) struct cu_redactor *redactor = cu_alloc(sizeof *redactor);
+    struct cu_clause clause;
+
+    for (int field = 0; field < CU_FIELD_COUNT; field++) {
+        enum cu_shape shape = cu_fields[field].shape;
+
+        if (shape == CU_SHAPE_TEXT || shape == CU_SHAPE_TEXTS || shape == CU_SHAPE_OBJECTS)
+            redactor->searched |= (unsigned __int128)1 << field;
+    }
+    redactor->searched &= ~OWN_FIELDS;
+    CU_TRY(allow_env(redactor, default_env));
+    for (size_t at = 0; cu_clause_next(config, "redact", &at, &clause);)
+        if (apply(redactor, &clause) < 0)
+            return cu_clause_blame(config, &clause);
+    *out = CU_MOVE(redactor);
+    return 0;
+}
+
+static void free_values(struct values *values)
+{
+    for (size_t field = 0; field < CU_FIELD_COUNT; field++)
+        cu_buf_free(&values->held[field]);
+    cu_buf_free(&values->next);
+}
+
+void cu_redactor_free(struct cu_redactor *redactor)
+{
+    if (!redactor)
+        return;
+    while (redactor->pattern_count)
+        cu_secret_pattern_free(redactor->patterns[--redactor->pattern_count]);
+    free_values(&redactor->record);
+    free_values(&redactor->object);
+    cu_buf_free(&redactor->env_names);
+    cu_buf_free(&redactor->env_globs);
+    cu_buf_free(&redactor->search.marks);
+    cu_buf_free(&redactor->item);
+    free(redactor);
+}
+
+static bool env_is_allowed(const struct cu_redactor *redactor, struct cu_bytes variable)
+{
+    struct cu_bytes list = cu_buf_view(&redactor->env_names), entry;
+    char name[ENV_NAME_MAX + 1] = "";
+    const uint8_t *sign;
+    size_t size;
+
+    if (!variable.size || !redactor->env_starts[variable.data[0]] ||
+        !(sign = memchr(variable.data, '=', CU_MIN(variable.size, sizeof name))))
+        return false;
+    size = (size_t)(sign - variable.data);
+    while (cu_take_until(&list, '\0', &entry))
+        if (cu_equal(entry, cu_span(variable.data, size)))
+            return true;
+    memcpy(name, variable.data, size);
+    for (list = cu_buf_view(&redactor->env_globs); cu_take_until(&list, '\0', &entry);)
+        if (!fnmatch((const char *)entry.data, name, 0))
+            return true;
+    return false;
+}
+
+static void replace(struct cu_record *record, enum cu_field field, struct values *values)
+{
+    struct cu_buf old = CU_TAKE(values->held[field], values->next);
+
+    values->next = old;
+    cu_set_bytes(record, field, cu_buf_view(&values->held[field]));
+}
+
+static void cut_env(struct cu_redactor *redactor, struct cu_record *record)
+{
+    struct cu_bytes rest = cu_get_bytes(record, CU_F_ENV), variable;
+
+    redactor->record.next.size = 0;
+    while (cu_texts_take(&rest, &variable))
+        if (env_is_allowed(redactor, variable) || cu_equal(variable, cu_str(CU_ENV_CUT)))
+            cu_texts_add(&redactor->record.next, variable);
+    if (redactor->record.next.size)
+        replace(record, CU_F_ENV, &redactor->record);
+    else
+        cu_unset(record, CU_F_ENV);
+}
+
+static void put_unmarked(struct cu_redactor *redactor, struct cu_buf *out)
+{
+    struct cu_bytes text = redactor->search.text, mark = cu_str(CU_REDACTED);
+    const uint8_t *marks = redactor->search.marks.data;
+
+    out->size = 0;
+    for (size_t from = 0, to; from < text.size; from = to) {
+        const uint8_t *change = memchr(marks + from, !marks[from], text.size - from);
+
+        to = change ? (size_t)(change - marks) : text.size;
+        if (!marks[from]) {
+            cu_buf_add(out, text.data + from, to - from);
+            continue;
+        }
+        redactor->growth += mark.size - CU_MIN(mark.size, to - from);
+        cu_buf_put(out, redactor->growth <= GROWTH_MAX ? mark : cu_str("*"));
+    }
+}
+
+/* Each of the next three is true if it found a secret, and then `out` is the value without it. */
+
+static bool redact_text(struct cu_redactor *redactor, struct cu_bytes text, enum cu_text_form form,
+                        struct cu_buf *out)
+{
+    struct cu_search *search = &redactor->search;
+
+    search->text = text.size ? text : cu_str("");
+    search->form = form;
+    search->found = false;
+    if (form != CU_FORM_NAME)
+        cu_find_named_secrets(search);
+    cu_find_shaped_secrets(search);
+    for (size_t i = 0; i < redactor->pattern_count; i++)
+        cu_secret_pattern_find(redactor->patterns[i], search);
+    if (search->found)
+        put_unmarked(redactor, out);
+    return search->found;
+}
+
+/* Follows the arguments to a shell's script, in which a value ends where its word does. */
+static enum cu_text_form argument_form(struct cu_bytes argument, int *stage)
+{
+    enum {
+        NOTHING,
+        SHELL,
+        SCRIPT_NEXT
+    };
+    bool flag = argument.size >= 2 && argument.data[0] == '-';
+    struct cu_bytes tail =
+        cu_span(argument.data + argument.size - CU_MIN(argument.size, 2), CU_MIN(argument.size, 2));
+
+    if (*stage == SCRIPT_NEXT && !flag) {
+        *stage = NOTHING;
+        return CU_FORM_PROSE;
+    }
+    if (*stage == SHELL && flag && argument.data[1] != '-' &&
+        memchr(argument.data, 'c', argument.size))
+        *stage = SCRIPT_NEXT;
+    else if (!flag && (cu_equal(tail, cu_str("sh")) || cu_equal(tail, cu_str("su"))))
+        *stage = SHELL;
+    return CU_FORM_ARGUMENT;
+}
+
+static bool redact_texts(struct cu_redactor *redactor, enum cu_field field, struct cu_bytes items,
+                         enum cu_text_form form, struct cu_buf *out)
+{
+    struct cu_bytes rest = items, text;
+    bool found = false;
+    int stage = 0;
+
+    for (const uint8_t *start = rest.data; cu_texts_take(&rest, &text); start = rest.data) {
+        if (field == CU_F_ARGV)
+            form = argument_form(text, &stage);
+        else
+            redactor->search.command = (struct cu_command_state){0};
+        if (redact_text(redactor, text, form, &redactor->item)) {
+            if (!CU_TAKE(found, true))
+                cu_buf_set(out, cu_span(items.data, (size_t)(start - items.data)));
+            text = cu_buf_view(&redactor->item);
+        }
+        if (found)
+            cu_texts_add(out, text);
+    }
+    return found;
+}
+
+static bool redact_fields(struct cu_redactor *redactor, struct cu_record *record,
+                          struct values *values);
+
+static bool redact_objects(struct cu_redactor *redactor, struct cu_bytes items, struct cu_buf *out)
+{
+    struct cu_record object;
+    bool found = false;
+
+    out->size = 0;
+    while (items.size && cu_record_decode(&items, &object) == 0) {
+        found |= redact_fields(redactor, &object, &redactor->object);
+        cu_record_encode(&object, out);
+    }
+    return found;
+}
+
+static bool redact_field(struct cu_redactor *redactor, enum cu_field field, struct cu_bytes value,
+                         struct cu_buf *out)
+{
+    enum cu_text_form form = PATH_FIELDS >> field & 1   ? CU_FORM_PATH
+                             : NAME_FIELDS >> field & 1 ? CU_FORM_NAME
+                             : field == CU_F_ENV        ? CU_FORM_ARGUMENT
+                                                        : CU_FORM_PROSE;
+
+    redactor->search.command = (struct cu_command_state){0};
+    if (cu_fields[field].shape == CU_SHAPE_OBJECTS)
+        return redact_objects(redactor, value, out);
+    if (cu_fields[field].shape == CU_SHAPE_TEXTS)
+        return redact_texts(redactor, field, value, form, out);
+    return redact_text(redactor, value, form, out);
+}
+
+static bool redact_fields(struct cu_redactor *redactor, struct cu_record *record,
+                          struct values *values)
+{
+    bool found = false;
+
+    for (unsigned __int128 left = record->present & redactor->searched; left; left &= left - 1) {
+        enum cu_field field = (uint64_t)left ? __builtin_ctzll((uint64_t)left)
+                                             : 64 + __builtin_ctzll((uint64_t)(left >> 64));
+
+        if (redact_field(redactor, field, cu_get_bytes(record, field), &values->next)) {
+            replace(record, field, values);
+            /* With the rest of the text known, its digest would confirm a guess at the secret. */
+            if (field == CU_F_INPUT || field == CU_F_OUTPUT)
+                cu_unset(record, field == CU_F_INPUT ? CU_F_INPUT_SHA256 : CU_F_OUTPUT_SHA256);
+            found = true;
+        }
+    }
+    return found;
+}
+
+void cu_redact(struct cu_redactor *redactor, struct cu_record *record)
+{
+    redactor->growth = 0;
+    for (size_t i = 0; i < redactor->pattern_count; i++)
+        cu_secret_pattern_begin(redactor->patterns[i]);
+    if (cu_has(record, CU_F_ENV))
+        cut_env(redactor, record);
+    if (redact_fields(redactor, record, &redactor->record))
+        cu_set_flag(record, CU_F_REDACTED);
+}

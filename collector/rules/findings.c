@@ -1,0 +1,59 @@
+#include "collector/rules/findings.h"
+
+#include "schema/address.h"
+#include "schema/outcome.h"
+
+static int add_finding(struct cu_collector *c, const struct cu_rule *rule,
+                       const struct cu_record *cause, uint64_t seq)
+{
+    struct cu_record finding = *cause;
+
+    CU_KEEP_FIELDS(&finding, CU_F_TIME, CU_F_SANDBOX, CU_F_PID, CU_F_PATH, CU_F_TO, CU_F_ACCESS,
+                   CU_F_PROTOCOL, CU_F_ADDRESS, CU_F_PORT, CU_F_UNRESOLVED, CU_F_UNCERTAIN,
+                   CU_F_BACKED, CU_F_INHERITED, CU_F_CALL, CU_F_TARGET_PID, CU_F_RESOURCE);
+    if ((cu_is_about_privilege(cause) || cu_peer_name(cause).size) && cu_has(cause, CU_F_NAME))
+        cu_set_bytes(&finding, CU_F_NAME, cu_get_bytes(cause, CU_F_NAME));
+    cu_set_number(&finding, CU_F_TYPE, CU_FINDING);
+    if (cu_has_failed(cause))
+        cu_set_flag(&finding, CU_F_FAILED);
+    cu_set_text(&finding, CU_F_RULE, rule->name);
+    cu_set_text(&finding, CU_F_SEVERITY, rule->severity);
+    cu_set_text(&finding, CU_F_REASON, rule->reason);
+    cu_set_text(&finding, CU_F_CAUSE_OP, cu_type_info(cu_type_of(cause))->op);
+    cu_set_number(&finding, CU_F_CAUSE_N, cu_get_number(cause, CU_F_N));
+    cu_set_number(&finding, CU_F_CAUSE_SEQ, seq);
+    return cu_log_append(c->log, &finding);
+}
+
+int cu_judge_and_append(struct cu_collector *c, struct cu_tracked *sandbox, struct cu_actor actor,
+                        struct cu_record *record)
+{
+    const struct cu_rule *broken[CU_RULES_MAX];
+    struct cu_action action;
+    uint64_t seq;
+    size_t count;
+
+    c->judge.resolvers = c->terms.resolvers;
+    cu_action_of(&c->judge, record, actor.chain, &action);
+    /* All that a process does from then on is late, and its first finding says so. */
+    if (actor.process && actor.process->overdue)
+        action.triggers &= ~CU_ON_EXPIRY;
+    /* The grant is the container's, and not its runtime's. */
+    sandbox->setting_up = sandbox->setting_up && !cu_runs_command(record);
+    if (sandbox->setting_up)
+        action.triggers &= ~CU_ON_OUTSIDE_GRANT;
+    action.exe =
+        actor.process ? cu_buf_view(&actor.process->is.exe) : cu_get_bytes(record, CU_F_EXE);
+    count = cu_rules_broken(c->terms.rules, &action, broken);
+    cu_redact(c->terms.redactor, record);
+    seq = cu_log_size(c->log);
+    CU_TRY(cu_log_append(c->log, record));
+    for (size_t i = 0; i < count; i++) {
+        if (actor.process && cu_rule_triggers(broken[i]) & CU_ON_EXPIRY)
+            actor.process->overdue = true;
+        CU_TRY(add_finding(c, broken[i], record, seq));
+        c->alarmed = true;
+        cu_activate(c, sandbox, 0);
+    }
+    return 0;
+}

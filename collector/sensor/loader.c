@@ -1,0 +1,293 @@
+#include "collector/sensor/loader.h"
+
+#include <bpf/bpf.h>
+#include <stdio.h>
+
+#include "base/cgroup.h"
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/remove.h"
+#include "collector/decode/posture.h"
+#include "collector/keeper/pauser.h"
+#include "collector/sensor/object.h"
+#include "collector/sensor/pins.h"
+#include "collector/sensor/trial.h"
+
+/* Each build's links are pinned in a directory of this name and a hash. */
+#define LINKS "links-"
+#define UNFINISHED LINKS "unfinished"
+
+int cu_sensor_probe(enum cu_tier tier)
+{
+    CU_AUTO_OBJECT struct bpf_object *object = NULL;
+
+    CU_TRY(cu_tier_allowed(tier));
+    CU_TRY(cu_object_load(tier, NULL, &object));
+    return tier == CU_TIER_HOOK ? cu_try_hooks(object, false) : 0;
+}
+
+static int pin_inspector(struct bpf_program *program, const char *pins)
+{
+    CU_AUTO_BUF struct cu_buf path = {0};
+
+    cu_buf_printf(&path, "%s/" CU_INSPECTOR_PIN, pins);
+    unlink(cu_buf_str(&path));
+    if (bpf_obj_pin(bpf_program__fd(program), cu_buf_str(&path)) < 0)
+        return cu_fail_errno("cannot pin %s", bpf_program__name(program));
+    return 0;
+}
+
+static bool is_for_cgroup(const struct bpf_program *program)
+{
+    enum bpf_prog_type type = bpf_program__type(program);
+
+    return type == BPF_PROG_TYPE_CGROUP_SKB || type == BPF_PROG_TYPE_CGROUP_SOCK ||
+           type == BPF_PROG_TYPE_SOCK_OPS;
+}
+
+static int cannot_attach_at_root(const struct bpf_program *program)
+{
+    int code = errno;
+
+    return cu_fail(-code, "cannot attach %s to the root cgroup: %s", bpf_program__name(program),
+                   code == E2BIG   ? "it has all the programs of that kind that the kernel allows"
+                   : code == EPERM ? "a program there was attached without BPF_F_ALLOW_MULTI"
+                                   : strerror(code));
+}
+
+static int attach(struct bpf_object *object, const char *pins, int dir)
+{
+    CU_AUTO_FD int unfinished = cu_dir_make(dir, UNFINISHED, 0700);
+    CU_AUTO_FD int root = cu_cgroup_open("/");
+    struct bpf_program *program = NULL;
+
+    CU_TRY(unfinished);
+    CU_TRY(root);
+    /* On a function the last to be attached runs first, and lanes must run in their order. */
+    while ((program = bpf_object__prev_program(object, program))) {
+        CU_AUTO_BUF struct cu_buf path = {0};
+        struct bpf_link *link;
+        int r;
+
+        if (!bpf_program__autoload(program))
+            continue;
+        if (bpf_program__type(program) == BPF_PROG_TYPE_SYSCALL) {
+            CU_TRY(pin_inspector(program, pins));
+            continue;
+        }
+        link = is_for_cgroup(program) ? bpf_program__attach_cgroup(program, root)
+                                      : bpf_program__attach(program);
+        if (!link && is_for_cgroup(program))
+            return cannot_attach_at_root(program);
+        cu_buf_printf(&path, "%s/" UNFINISHED "/%s", pins, bpf_program__name(program));
+        /* A '+' sorts before any character of a name. */
+        if (cu_is_later_lane(program))
+            path.data[path.size - 3] = '+';
+        r = link ? bpf_link__pin(link, cu_buf_str(&path)) : -errno;
+        bpf_link__destroy(link);
+        if (r < 0)
+            return cu_fail(r, "cannot attach %s: %s", bpf_program__name(program), strerror(-r));
+    }
+    return 0;
+}
+
+struct pinned {
+    uint32_t program;
+    bool hook, later_lane;
+};
+
+/* Appends a struct pinned for each link in a directory, with the lanes of a hook in a row. */
+static void list_links(const char *pins, const char *name, struct cu_buf *links)
+{
+    CU_AUTO_BUF struct cu_buf path = {0};
+    CU_AUTO_FREE struct dirent **entries = NULL;
+    size_t base;
+    int count;
+
+    cu_buf_printf(&path, "%s/%s/", pins, name);
+    base = path.size;
+    count = scandir(cu_buf_str(&path), &entries, NULL, versionsort);
+    for (int i = 0; i < count; free(entries[i++])) {
+        struct bpf_link_info info = {0};
+        uint32_t size = sizeof info;
+        CU_AUTO_FD int link = -1;
+        struct pinned pinned;
+
+        path.size = base;
+        cu_buf_puts(&path, entries[i]->d_name);
+        link = bpf_obj_get(cu_buf_str(&path));
+        if (link < 0 || bpf_obj_get_info_by_fd(link, &info, &size) < 0)
+            continue;
+        pinned = (struct pinned){info.prog_id,
+                                 info.type == BPF_LINK_TYPE_TRACING &&
+                                     info.tracing.attach_type != BPF_TRACE_RAW_TP,
+                                 strchr(entries[i]->d_name, '+') != NULL};
+        cu_buf_add(links, &pinned, sizeof pinned);
+    }
+}
+
+static bool is_there(int fd)
+{
+    return fd >= 0 && close(fd) == 0;
+}
+
+/* An unpinned link stays attached until the kernel gets round to it, and then lets its program go.
+ * That may never end if someone else has opened either. */
+static void await_detached(struct cu_bytes links)
+{
+    struct pinned pinned;
+    size_t left = SIZE_MAX;
+
+    for (int patience = 2000; left && patience; usleep(1000)) {
+        size_t before = CU_TAKE(left, 0);
+
+        for (struct cu_bytes rest = links; cu_take(&rest, &pinned, sizeof pinned);)
+            left += is_there(bpf_prog_get_fd_by_id(pinned.program));
+        patience = left < before ? 2000 : patience - 1;
+    }
+}
+
+/* Removes each entry that starts with `prefix`, other than `keep`. */
+static void remove_others(const char *pins, const char *prefix, const char *keep)
+{
+    CU_AUTO_DIR DIR *listing = opendir(pins);
+    CU_AUTO_BUF struct cu_buf links = {0};
+    const struct dirent *entry;
+
+    while (listing && (entry = readdir(listing))) {
+        if (!cu_starts_with(cu_str(entry->d_name), cu_str(prefix)) || !strcmp(entry->d_name, keep))
+            continue;
+        if (cu_starts_with(cu_str(prefix), cu_str(LINKS)))
+            list_links(pins, entry->d_name, &links);
+        cu_remove_tree(dirfd(listing), entry->d_name);
+    }
+    await_detached(cu_buf_view(&links));
+}
+
+static int open_programs(struct cu_sensor *sensor, const char *build)
+{
+    CU_AUTO_BUF struct cu_buf links = {0};
+    struct cu_program *first = NULL;
+    struct pinned pinned;
+
+    list_links(cu_buf_str(&sensor->pins), build, &links);
+    sensor->programs = cu_alloc((links.size / sizeof pinned + 1) * sizeof *sensor->programs);
+    for (struct cu_bytes rest = cu_buf_view(&links); cu_take(&rest, &pinned, sizeof pinned);) {
+        struct cu_program *program = &sensor->programs[sensor->program_count];
+
+        *program = (struct cu_program){bpf_prog_get_fd_by_id(pinned.program), pinned.hook, 1};
+        if (program->fd < 0)
+            return cu_fail_errno("cannot open the sensor's programs");
+        sensor->program_count++;
+        if (pinned.later_lane && first)
+            first->lanes++;
+        else
+            first = program;
+    }
+    return 0;
+}
+
+/* What the programs that are pinned now have missed. */
+static uint64_t old_misses(const struct cu_sensor *sensor)
+{
+    CU_AUTO_SENSOR struct cu_sensor old = {0};
+    CU_AUTO_DIR DIR *listing = NULL;
+    const struct dirent *entry;
+
+    cu_buf_put(&old.pins, cu_buf_view(&sensor->pins));
+    listing = opendir(cu_buf_str(&old.pins));
+    while (listing && (entry = readdir(listing)))
+        if (cu_starts_with(cu_str(entry->d_name), cu_str(LINKS)))
+            return open_programs(&old, entry->d_name) < 0 ? 0 : cu_sensor_missed(&old).total;
+    return 0;
+}
+
+static int put_in_place(struct cu_sensor *sensor, struct bpf_object *object, int dir,
+                        const char *build)
+{
+    uint64_t missed = old_misses(sensor);
+
+    CU_TRY(attach(object, cu_buf_str(&sensor->pins), dir));
+    if (sensor->tier == CU_TIER_HOOK)
+        CU_TRY(cu_try_hooks(object, true));
+    if (renameat(dir, UNFINISHED, dir, build) < 0)
+        return cu_fail_errno("cannot pin the sensor");
+    /* The new programs count from zero, so what is still to be told goes below it. */
+    for (struct cu_slot *slot = sensor->slots; slot < sensor->slots + CU_SLOTS; slot++)
+        if (cu_slot_in_use(slot))
+            slot->missed = (uint64_t)CU_MIN((int64_t)(slot->missed - missed), 0);
+    return 0;
+}
+
+/* For a moment both builds are attached, and would each record an action. So the sandboxes are
+ * held still until the old one has gone. */
+static int replace_programs(struct cu_sensor *sensor, int dir, const char *build)
+{
+    CU_AUTO_OBJECT struct bpf_object *object = NULL;
+    const char *pins = cu_buf_str(&sensor->pins);
+    CU_AUTO_FD int lock = -1;
+    int r;
+
+    if (faccessat(dir, build, F_OK, 0) < 0)
+        CU_TRY(cu_object_load(sensor->tier, pins, &object));
+    if (!sensor->slots)
+        CU_TRY(cu_sensor_open_maps(sensor));
+    if (!object) {
+        remove_others(pins, LINKS, build);
+        return 0;
+    }
+    lock = cu_pauser_lock(sensor);
+    cu_pause_all(sensor);
+    remove_others(pins, UNFINISHED, "");
+    r = put_in_place(sensor, object, dir, build);
+    /* The kernel keeps a program for as long as this process does. */
+    bpf_object__close(CU_MOVE(object));
+    remove_others(pins, r == 0 ? LINKS : UNFINISHED, build);
+    cu_resume_all(sensor, false);
+    return r;
+}
+
+/* If it fails, any programs that were attached before still are. */
+static int start_tier(struct cu_sensor *sensor, int dir, enum cu_tier tier, struct cu_buf *build)
+{
+    struct cu_hash hash;
+
+    CU_TRY(cu_tier_allowed(tier));
+    hash = cu_sha256(cu_object_bytes(tier));
+    sensor->tier = tier;
+    build->size = 0;
+    cu_buf_puts(build, LINKS);
+    cu_buf_hex(build, cu_span(hash.bytes, 8));
+    return replace_programs(sensor, dir, cu_buf_str(build));
+}
+
+int cu_sensor_start(struct cu_sensor *sensor, const struct cu_runtime *runtime, enum cu_tier tier)
+{
+    CU_AUTO_BUF struct cu_buf build = {0};
+    CU_AUTO_FD int dir = -1;
+    char abi[16];
+    int r;
+
+    /* Where eBPF is blocked, mounting is too, and the first is the better thing to be told. */
+    if (cu_pins_open(runtime, true, &sensor->pins) < 0) {
+        CU_AUTO_FREE char *problem = cu_strdup(cu_error());
+
+        CU_TRY(cu_sensor_probe(CU_TIER_TRACE));
+        return cu_fail(-EPERM, "%s", problem);
+    }
+    snprintf(abi, sizeof abi, "abi-%d", CU_SENSOR_ABI);
+    remove_others(cu_buf_str(&sensor->pins), "abi-", abi);
+    cu_buf_printf(&sensor->pins, "/%s", abi);
+    sensor->fresh = access(cu_buf_str(&sensor->pins), F_OK) < 0;
+    dir = cu_dir_make(AT_FDCWD, cu_buf_str(&sensor->pins), 0700);
+    CU_TRY(dir);
+    cu_host_namespaces(sensor->host_namespaces);
+
+    r = start_tier(sensor, dir, tier ?: CU_TIER_HOOK, &build);
+    if (r < 0 && tier == CU_TIER_AUTO)
+        r = start_tier(sensor, dir, CU_TIER_TRACE, &build);
+    else if (r < 0 && tier == CU_TIER_HOOK)
+        return cu_fail(r, "the hook tier was asked for, and does not start: %s", cu_error());
+    CU_TRY(r);
+    return open_programs(sensor, cu_buf_str(&build));
+}

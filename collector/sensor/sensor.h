@@ -1,0 +1,85 @@
+/* The sensor in the kernel: its pinned maps and rings. See bpf/shared.h. */
+#pragma once
+
+#include "bpf/event.h"
+#include "bpf/shared.h"
+#include "collector/sensor/ring.h"
+#include "collector/sensor/tier.h"
+#include "schema/runtime.h"
+
+/* The one program that is run on request, and so pinned without a link. */
+#define CU_INSPECTOR_PIN "inspector"
+
+enum cu_sensor_map {
+    CU_MAP_CGROUPS,
+    CU_MAP_SLOTS,
+    CU_MAP_RINGS,
+    CU_MAP_TAGS,
+    CU_MAP_PRESSURE,
+    CU_MAP_ENROLMENT,
+    CU_SENSOR_MAPS,
+};
+
+struct cu_program {
+    int fd;
+    bool hook;     /* It is on a function, and no tracepoint. */
+    uint8_t lanes; /* How many lanes its hook has, from this one on. See bpf/hook/lanes.h. */
+};
+
+/* How many times the kernel has skipped the sensor's programs. */
+struct cu_misses {
+    uint64_t anywhere;              /* On tracepoints, where any sandbox may have suffered. */
+    uint64_t exposed[CU_EXPOSURES]; /* On hooks, where only those so exposed can have. */
+    uint64_t total;
+};
+
+struct cu_sensor {
+    struct cu_buf pins; /* The directory for this CU_SENSOR_ABI. */
+    int maps[CU_SENSOR_MAPS];
+    size_t map_count;
+    struct cu_program *programs;
+    size_t program_count;
+    struct cu_slot *slots; /* NULL until the sensor is open. */
+    struct cu_enrolment *enrolment;
+    uint32_t host_namespaces[CU_NAMESPACES];
+    enum cu_tier tier;
+    bool fresh; /* It was not running before. */
+};
+
+#define CU_AUTO_SENSOR CU_AUTO(cu_sensor_close)
+
+extern const char *const cu_sensor_map_names[CU_SENSOR_MAPS];
+
+/* Opens the maps that are pinned in `pins`. */
+int cu_sensor_open_maps(struct cu_sensor *sensor);
+
+/* Opens the maps of a pinned sensor, and loads nothing. -ENOENT if there is none. */
+int cu_sensor_find(struct cu_sensor *sensor, const struct cu_runtime *runtime);
+
+/* Leaves it running. */
+void cu_sensor_close(struct cu_sensor *sensor);
+
+struct cu_misses cu_sensor_missed(const struct cu_sensor *sensor);
+
+/* The slot of the sandbox that a process belongs to; -ENOENT if none, -ESRCH if it has gone. */
+int cu_sensor_slot_of(const struct cu_sensor *sensor, int pid);
+
+/* Reads the tag of a process, by its pidfd. False if it is in no sandbox. */
+bool cu_sensor_tag(const struct cu_sensor *sensor, int process, struct cu_tag *tag);
+
+/* Puts a process of the sandbox that has this token, and those that it will fork, under a chain. */
+int cu_sensor_set_chain(const struct cu_sensor *sensor, int process, uint64_t token,
+                        uint64_t chain);
+
+/* The slot of the sandbox whose top cgroup this is, or -ENOENT. */
+int cu_sensor_slot_at(const struct cu_sensor *sensor, uint64_t cgroup);
+
+static inline bool cu_slot_in_use(const struct cu_slot *slot)
+{
+    return __atomic_load_n(&slot->claim, __ATOMIC_ACQUIRE) != CU_UNCLAIMED;
+}
+
+int cu_sensor_add_ring(const struct cu_sensor *sensor, uint32_t slot, size_t size,
+                       struct cu_ring *ring);
+int cu_sensor_open_ring(const struct cu_sensor *sensor, uint32_t slot, struct cu_ring *ring);
+void cu_sensor_remove_ring(const struct cu_sensor *sensor, uint32_t slot, struct cu_ring *ring);

@@ -1,0 +1,69 @@
+#include "collector/sensor/trial.h"
+
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+
+#include "base/bytes.h"
+
+#define NO_FD (-1L)
+#define NAME ((long)"x")
+#define NO_NAME ((long)"")
+
+CU_DEFINE_CLEANUP(struct bpf_link *, bpf_link__destroy)
+
+static bool has_run(const struct bpf_program *program)
+{
+    struct bpf_prog_info info = {0};
+    uint32_t size = sizeof info;
+
+    return bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0 &&
+           (info.run_cnt || info.recursion_misses);
+}
+
+int cu_try_hooks(struct bpf_object *object, bool attached)
+{
+    const struct {
+        const char *program;
+        long call, arguments[4];
+    } trials[] = {
+        {"cu_lookup", SYS_openat, {NO_FD, NAME}},
+        {"cu_open", SYS_openat, {NO_FD, NAME}},
+        {"cu_unlink", SYS_unlinkat, {NO_FD, NAME}},
+        {"cu_remove_dir", SYS_unlinkat, {NO_FD, NAME, AT_REMOVEDIR}},
+        {"cu_rename", SYS_renameat2, {NO_FD, NAME, NO_FD, NAME}},
+        {"cu_link", SYS_linkat, {NO_FD, NAME, NO_FD, NAME}},
+        {"cu_symlink", SYS_symlinkat, {NAME, NO_FD, NAME}},
+        {"cu_make_dir", SYS_mkdirat, {NO_FD, NAME}},
+        {"cu_mknod", SYS_mknodat, {NO_FD, NAME}},
+        {"cu_fchmodat", SYS_fchmodat, {NO_FD, NAME}},
+        {"cu_chown", SYS_fchownat, {NO_FD, NAME}},
+        {"cu_fchown", SYS_fchown, {NO_FD}},
+        {"cu_truncate", SYS_truncate, {NO_NAME}},
+        {"cu_ftruncate", SYS_ftruncate, {NO_FD}},
+        {"cu_setxattr", SYS_setxattr, {NO_NAME, NAME}},
+        {"cu_removexattr", SYS_removexattr, {NO_NAME, NAME}},
+        {"cu_connect", SYS_connect, {NO_FD}},
+        {"cu_listen", SYS_listen, {NO_FD}},
+        {"cu_accept", SYS_accept4, {NO_FD}},
+    };
+    /* The kernel counts runs only while this is open. */
+    CU_AUTO_FD int counting = bpf_enable_stats(BPF_STATS_RUN_TIME);
+
+    if (counting < 0)
+        return cu_fail(counting, "cannot count the runs of programs: %s", strerror(-counting));
+    for (size_t i = 0; i < CU_COUNT(trials); i++) {
+        const long *with = trials[i].arguments;
+        struct bpf_program *program = bpf_object__find_program_by_name(object, trials[i].program);
+        CU_AUTO(bpf_link__destroy_drop) struct bpf_link *link = NULL;
+
+        /* On arm64 before Linux 6.4, such programs load and cannot be attached. */
+        if (!attached && !(link = bpf_program__attach(program)))
+            return cu_fail_errno("cannot attach %s", trials[i].program);
+        syscall(trials[i].call, with[0], with[1], with[2], with[3], 0L, 0L);
+        if (!has_run(program))
+            return cu_fail(-ENOENT, "this kernel has inlined the function that %s is on",
+                           trials[i].program);
+    }
+    return 0;
+}
