@@ -154,7 +154,8 @@ def test_what_befell_the_host_in_the_period_counts(
     assert (report.facts["gaps"], report.facts["clock_steps"]) == (gaps, steps)
     assert host.get("stop", 0) == stops
     assert ("pci-dss-10.2.1" in report.supported()) == (not gaps)
-    assert ("pci-dss-10.7" in report.supported()) == (not gaps)
+    # That nothing failed does not show that a failure would be answered.
+    assert not {"pci-dss-10.7", "au-5"} & report.supported()
     assert ("au-8" in report.supported()) == (not steps)
 
 
