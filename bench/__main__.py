@@ -9,13 +9,14 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import delivery, evidence, formats, monitor, peers, recording, service, tiers
+from bench import delivery, evidence, formats, monitor, peers, recording, service, soak, tiers
 from bench.rig import CUSTODY, Rig, proc_bytes, scratch
 from bench.table import HEADER, Row
 
 PARTS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "opens": recording.opens,
     "slowdown": recording.slowdown,
+    "drain": recording.drain,
     "tiers": tiers.compare,
     "verify": recording.verify,
     "formats": formats.speed,
@@ -28,6 +29,7 @@ PARTS: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "churn": service.churn,
     "idle": service.idle,
     "kafka": delivery.kafka,
+    "soak": soak.soak,
     # Last, since the kernel's auditing slows later processes until a reboot.
     "peers": peers.workload,
     "jobs": peers.jobs,

@@ -2,14 +2,18 @@
 
 import json
 import os
+import signal
+import subprocess
+import time
 from collections.abc import Iterator
 from statistics import median
 
-from bench.rig import Rig, output_of, proc_bytes, timed
+from bench.rig import Daemon, Rig, Store, output_of, proc_bytes, timed
 from bench.table import TIMES, Row, exactly, size
 
 OPENS = 1_000_000
 ROUNDS = 9
+BACKLOG = 500_000
 VERIFIED_SIZES = (1_000_000, 10_000_000)
 
 
@@ -59,6 +63,38 @@ def slowdown(rig: Rig) -> Iterator[Row]:
     yield Row("The same, with loading and the last seal", spread(against_bare(walls, "recorded")))
     yield Row("Bare against bare", spread(against_bare(loops, "again")))
     yield exactly("Gaps", rig.store().verify()["gaps"], 0)
+
+
+def drain_once(rig: Rig, store: Store, daemon: Daemon) -> tuple[float, float]:
+    """Seconds, by the clock and of CPU, that the collector takes over a backlog."""
+    identity = ["--as", "alice", "--via", "coder", "--may-write", str(rig.path)]
+    gated = ["sh", "-c", 'echo; read _; exec "$@"', "-", *rig.opens(BACKLOG)]
+    argv = store.argv("run", *identity, "--", *gated)
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
+        assert run.stdin and run.stdout
+        run.stdout.readline()
+        os.kill(daemon.collector, signal.SIGSTOP)
+        try:
+            run.stdin.write(b"\n")
+            run.stdin.close()
+            run.stdout.readline()
+            cpu, start = daemon.cpu_seconds(), time.perf_counter()
+        finally:
+            os.kill(daemon.collector, signal.SIGCONT)
+    return time.perf_counter() - start, daemon.cpu_seconds() - cpu
+
+
+def drain(rig: Rig) -> Iterator[Row]:
+    """the collector alone, from a filled ring to a synced seal"""
+    store = rig.store()
+    with store.daemon("[sandbox]\nring_size = 256MiB\n") as daemon:
+        os.sched_setaffinity(daemon.collector, {min(os.sched_getaffinity(0))})
+        times = [drain_once(rig, store, daemon) for _ in range(ROUNDS)]
+    speed, cpu_speed = (BACKLOG / median(each) for each in zip(*times, strict=True))
+    result = f"{speed:,.0f} a second"
+    yield Row("From a filled ring to a synced seal, on one core", result, "1,000,000", speed >= 1e6)
+    yield Row("The same, without the waits for the disk", f"{cpu_speed:,.0f} a second")
+    yield exactly("Gaps", store.verify()["gaps"], 0)
 
 
 def verify(rig: Rig) -> Iterator[Row]:

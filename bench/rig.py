@@ -15,7 +15,7 @@ from typing import Any
 BUILD = Path(__file__).resolve().parents[1] / "build"
 CUSTODY = str(BUILD / "custody")
 WORKLOAD = str(BUILD / "bench" / "workload")
-RING_MAP_TYPE = 27
+RING_MAP_TYPE = "27"
 
 
 def output_of(argv: list[str]) -> str:
@@ -52,17 +52,21 @@ class Daemon:
         files = (Path(f"/proc/{pid}/schedstat") for pid in (self.keeper, self.collector))
         return sum(int(file.read_text().split()[0]) for file in files) / 1e9
 
-    def ring_bytes(self) -> int:
-        """The size of the kernel's ring buffers, which are allocated whole."""
-        rings = {}
+    def maps(self) -> Iterator[dict[str, str]]:
+        """What the kernel says of each BPF map that the collector holds."""
+        maps = {}
         for file in Path(f"/proc/{self.collector}/fdinfo").iterdir():
             try:
                 fields = dict(re.findall(r"^(\w+):\s+(\d+)$", file.read_text(), re.MULTILINE))
             except FileNotFoundError:
                 continue
-            if int(fields.get("map_type", 0)) == RING_MAP_TYPE:
-                rings[fields["map_id"]] = int(fields["max_entries"])
-        return sum(rings.values())
+            if "map_id" in fields:
+                maps[fields["map_id"]] = fields
+        yield from maps.values()
+
+    def ring_bytes(self) -> int:
+        """The size of the kernel's ring buffers, which are allocated whole."""
+        return sum(int(m["max_entries"]) for m in self.maps() if m["map_type"] == RING_MAP_TYPE)
 
 
 @dataclass(frozen=True)
@@ -102,10 +106,10 @@ class Store:
         return [path for start in starts if (path := Path(root + start["cgroup"])).exists()]
 
     @contextmanager
-    def daemon(self) -> Iterator[Daemon]:
-        """Runs one with the default settings, whatever this host's are."""
+    def daemon(self, settings: str = "") -> Iterator[Daemon]:
+        """Runs one with these settings and the defaults, whatever this host's are."""
         config = self.path.with_suffix(".conf")
-        config.touch()
+        config.write_text(settings)
         argv = self.argv("daemon", "--config", str(config))
         start = time.perf_counter()
         with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as keeper:
