@@ -1,4 +1,4 @@
-/* docs/socket.md, docs/delegation.md and docs/reports.md */
+/* docs/socket.md, docs/delegation.md and docs/tool-calls.md */
 #include "collector/identity/chain.h"
 #include "collector/identity/extension.h"
 #include "launch/lines.h"
