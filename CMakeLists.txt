@@ -28,6 +28,7 @@ if(CUSTODY_WERROR)
   add_compile_options(-Werror)
 endif()
 if(CUSTODY_SANITIZE)
+  add_compile_definitions(CU_SANITIZED)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   set(CMAKE_C_FLAGS_RELWITHDEBINFO "-Og -g1") # Instrumented code is slow to optimise.
   add_link_options(-fsanitize=address,undefined)

@@ -25,7 +25,7 @@ static const char *const host_calls[] = {
 
 static bool is_untraceable;
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef CU_SANITIZED
 #include <sanitizer/lsan_interface.h>
 
 /* The search for leaks at exit stops the process with ptrace, and dies if it cannot. */

@@ -3,7 +3,6 @@
 import json
 import re
 import socketserver
-
 import threading
 import time
 from collections import defaultdict

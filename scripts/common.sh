@@ -22,6 +22,12 @@ as_root() {
     fi
 }
 
+# Under sudo, `custody run` would give the tests' commands to the caller.
+on_host() {
+    as_root env -u SUDO_UID -u SUDO_GID -u SUDO_USER PATH="$PATH:/usr/sbin:/sbin" \
+        PYTHONDONTWRITEBYTECODE=1 "$@"
+}
+
 # Runs a command, and shows its output only if it fails.
 quietly() {
     local output status=0

@@ -44,27 +44,17 @@ elseif(EXISTS ${CMAKE_SYSROOT}/usr/arm-linux-gnueabihf AND CMAKE_C_COMPILER_ID S
     -isystem${CMAKE_SYSROOT}/usr/arm-linux-gnueabihf/include)
 endif()
 
-# Writes logs through the real writer, so it links what that was built with.
-add_executable(write_log programs/write_log.c)
-target_link_libraries(write_log PRIVATE cu_log -Wl,--wrap=clock_gettime)
-add_executable(write_records programs/write_records.c)
-target_link_libraries(write_records PRIVATE cu_log -Wl,--wrap=clock_gettime)
-if(CUSTODY_SANITIZE)
-  target_link_options(write_log PRIVATE -fsanitize=address,undefined)
-  target_link_options(write_records PRIVATE -fsanitize=address,undefined)
-endif()
-
-add_executable(write_bundle programs/write_bundle.c)
-target_link_libraries(write_bundle PRIVATE cu_exporters)
-if(CUSTODY_SANITIZE)
-  target_link_options(write_bundle PRIVATE -fsanitize=address,undefined)
-endif()
-
 add_library(clock_shim MODULE programs/clock_shim.c)
 target_link_libraries(clock_shim PRIVATE ${CMAKE_DL_LIBS})
 
-add_executable(write_kinds programs/write_kinds.c)
-target_link_libraries(write_kinds PRIVATE cu_log)
-if(CUSTODY_SANITIZE)
-  target_link_options(write_kinds PRIVATE -fsanitize=address,undefined)
-endif()
+# These write through the real writer, so they link what that was built with.
+function(add_writer name)
+  add_executable(${name} programs/${name}.c)
+  target_link_libraries(${name} PRIVATE ${ARGN}
+    $<$<BOOL:${CUSTODY_SANITIZE}>:-fsanitize=address,undefined>)
+endfunction()
+
+add_writer(write_log cu_log -Wl,--wrap=clock_gettime)
+add_writer(write_records cu_log -Wl,--wrap=clock_gettime)
+add_writer(write_kinds cu_log)
+add_writer(write_bundle cu_exporters)
