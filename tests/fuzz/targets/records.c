@@ -10,7 +10,8 @@ static struct cu_entry entry_of(const struct cu_record *record)
 {
     static const struct cu_process process = {.pid = 7};
     static const struct cu_sum sum;
-    bool inside = cu_has(record, CU_F_SANDBOX);
+    /* No reader passes on a sandbox's own record without its sandbox. */
+    bool inside = cu_has(record, CU_F_SANDBOX) || cu_type_is(cu_type_of(record), "sandbox");
 
     return (struct cu_entry){.event = {cu_str("host"), 42, record, inside ? record : NULL,
                                        inside ? cu_get_bytes(record, CU_F_CHAIN) : cu_str(""),
