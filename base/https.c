@@ -1,9 +1,9 @@
 #include "base/https.h"
+#include "base/text.h"
 
 #include <curl/curl.h>
 #include <dlfcn.h>
 #include <inttypes.h>
-#include <strings.h>
 
 #define LIBRARY "libcurl.so.4"
 #define FUNCTIONS(X) X(init) X(setopt) X(perform) X(getinfo) X(strerror) X(cleanup)
@@ -152,7 +152,7 @@ int cu_https_get(const char *url, const struct cu_https_options *options, struct
     int r;
 
     body->size = 0;
-    if (strncasecmp(url, "https://", strlen("https://")) != 0)
+    if (!cu_text_starts(url, "https://"))
         return cu_fail(-EINVAL, "cannot fetch %.500s: it is not an https:// URL",
                        cu_url_bare(url, &shown));
     CU_TRY(begin(&transfer, url));

@@ -41,14 +41,10 @@ bool cu_json_string(struct cu_buf *out, const char *key, struct cu_bytes text)
     bool exact = true;
 
     begin(out, key, "\"");
-    for (struct cu_bytes run; cu_take_span(&text, cu_text_plain_run(text, '"'), &run);) {
+    while (cu_text_copy_plain(out, &text, '"')) {
         const uint8_t *start = text.data;
-        int32_t character;
+        int32_t character = cu_utf8_take(&text);
 
-        cu_buf_put(out, run);
-        if (!text.size)
-            break;
-        character = cu_utf8_take(&text);
         exact &= character >= 0;
         if (character == '"' || character == '\\')
             cu_buf_printf(out, "\\%c", character);

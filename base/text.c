@@ -85,6 +85,11 @@ bool cu_text_is(struct cu_bytes text, const char *word)
            (!text.size || !strncasecmp((const char *)text.data, word, text.size));
 }
 
+bool cu_text_starts(const char *text, const char *start)
+{
+    return !strncasecmp(text, start, strlen(start));
+}
+
 int cu_text_choose(struct cu_bytes text, const char *const *words)
 {
     for (int i = 0; words[i]; i++)

@@ -13,15 +13,20 @@ bool cu_char_is_control(int32_t character);
 /* True for UTF-8 without control characters. */
 bool cu_text_is_plain(struct cu_bytes text);
 
-/* How many bytes at the start are printable ASCII, and neither a backslash nor `special`. */
-static inline size_t cu_text_plain_run(struct cu_bytes text, char special)
+/* Moves to `out` the printable ASCII at the start of `text`, up to a backslash or `special`. False
+ * if that was all of it. */
+static inline bool cu_text_copy_plain(struct cu_buf *out, struct cu_bytes *text, char special)
 {
+    const uint8_t *data = text->data;
     size_t size = 0;
 
-    while (size < text.size && text.data[size] >= ' ' && text.data[size] <= '~' &&
-           text.data[size] != (uint8_t)special && text.data[size] != '\\')
+    while (size < text->size && data[size] >= ' ' && data[size] <= '~' &&
+           data[size] != (uint8_t)special && data[size] != '\\')
         size++;
-    return size;
+    cu_buf_add(out, data, size);
+    if (size)
+        *text = cu_span(data + size, text->size - size);
+    return text->size;
 }
 
 /* Appends `text` with control characters and stray bytes spelled \n, \x1b or \u202e. */
@@ -29,8 +34,9 @@ void cu_text_escape(struct cu_buf *out, struct cu_bytes text);
 
 struct cu_bytes cu_text_trim(struct cu_bytes text);
 
-/* Compares with ASCII letter case ignored. */
+/* These compare with ASCII letter case ignored. */
 bool cu_text_is(struct cu_bytes text, const char *word);
+bool cu_text_starts(const char *text, const char *start);
 
 /* Its place among `words`, which end with NULL, by the same comparison; or -1. */
 int cu_text_choose(struct cu_bytes text, const char *const *words);

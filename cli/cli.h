@@ -1,4 +1,4 @@
-/* What the commands share. Each file beside this one defines one command. */
+/* What the commands share. Each is defined in the file of its name. */
 #pragma once
 
 #include <getopt.h>

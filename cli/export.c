@@ -97,7 +97,7 @@ static int open_cursor(const char *path, const struct cu_store *store, struct jo
 {
     CU_AUTO_FREE char *copy = cu_strdup(path);
     const char *slash = strrchr(path, '/');
-    const char *file = job->export.to ? cu_outfile_path(job->export.to) : NULL;
+    const char *file = cu_outfile_path(job->export.to);
 
     job->cursor_name = slash ? slash + 1 : path;
     if (!*job->cursor_name)

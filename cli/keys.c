@@ -13,7 +13,7 @@ enum {
 
 static bool has_source(const struct cu_issuer *issuer)
 {
-    return issuer->keys_url || !strncasecmp(issuer->issuer, "http", strlen("http"));
+    return issuer->keys_url || cu_text_starts(issuer->issuer, "http");
 }
 
 static bool is_named(const struct cu_call *call, const struct cu_issuer *issuer)

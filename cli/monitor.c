@@ -1,9 +1,9 @@
 #include "exporters/monitor/monitor.h"
 
 #include <fcntl.h>
-#include <strings.h>
 
 #include "base/dump.h"
+#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/settings.h"
 #include "collector/config/config.h"
@@ -22,7 +22,7 @@ static void on_signal(int number)
 
 static bool is_kafka(const char *feed)
 {
-    return !strncasecmp(feed, "kafka:", strlen("kafka:"));
+    return cu_text_starts(feed, "kafka:");
 }
 
 static int read_options(const struct cu_call *call, struct cu_fleet_options *options)

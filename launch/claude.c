@@ -17,10 +17,7 @@ enum {
 
 static void copy_name(json_t *report, const char *key, struct cu_bytes event, const char *member)
 {
-    CU_AUTO_BUF struct cu_buf text = {0};
-
-    cu_json_unquote(cu_json_find(event, member), &text);
-    cu_draft_name(report, key, cu_buf_view(&text), CU_NAME_MAX);
+    cu_draft_json_name(report, key, cu_json_find(event, member));
 }
 
 static void copy_text(json_t *report, const char *key, struct cu_bytes value)

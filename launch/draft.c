@@ -1,13 +1,11 @@
 #include "launch/draft.h"
 
-#include <openssl/evp.h>
 #include <sodium.h>
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/jsonscan.h"
 #include "base/text.h"
-
-CU_DEFINE_CLEANUP(EVP_MD_CTX *, EVP_MD_CTX_free)
 
 json_t *cu_draft_new(const char *op)
 {
@@ -41,6 +39,14 @@ void cu_draft_name(json_t *report, const char *key, struct cu_bytes text, size_t
 void cu_draft_text(json_t *report, const char *key, struct cu_bytes text, size_t limit)
 {
     set_cut(report, key, text, limit, false);
+}
+
+void cu_draft_json_name(json_t *report, const char *key, struct cu_bytes value)
+{
+    CU_AUTO_BUF struct cu_buf text = {0};
+
+    cu_json_unquote(value, &text);
+    cu_draft_name(report, key, cu_buf_view(&text), CU_NAME_MAX);
 }
 
 static void set_hex(json_t *report, const char *key, struct cu_bytes bytes)
@@ -92,31 +98,26 @@ void cu_draft_payload(json_t *report, const struct cu_payload *payload, struct c
 int cu_draft_payload_from(json_t *report, const struct cu_payload *payload, int fd,
                           const char *name)
 {
-    CU_AUTO(EVP_MD_CTX_free_drop) EVP_MD_CTX *context = NULL;
     CU_AUTO_BUF struct cu_buf part = {0};
     int r = cu_read_all(fd, name, CU_MESSAGE_MAX, &part);
     uint8_t salt[CU_SALT_SIZE];
-    struct cu_hash hash;
+    struct cu_hasher hasher;
     uint64_t size = 0;
-    bool hashed;
 
     if (r == 0)
         cu_draft_payload(report, payload, cu_buf_view(&part));
     if (r != -EFBIG)
         return r;
-    context = EVP_MD_CTX_new();
-    hashed = context && EVP_DigestInit(context, EVP_sha256()) &&
-             EVP_DigestUpdate(context, salt_of(report, salt).data, sizeof salt);
-    while (hashed && part.size) {
-        hashed = EVP_DigestUpdate(context, part.data, part.size);
+    cu_hasher_begin(&hasher);
+    cu_hasher_add(&hasher, salt_of(report, salt));
+    while (part.size) {
+        cu_hasher_add(&hasher, cu_buf_view(&part));
         size += CU_TAKE(part.size, 0);
         if (r == -EFBIG)
             r = cu_read_all(fd, name, CU_MESSAGE_MAX, &part);
     }
     CU_TRY(r);
-    if (!hashed || !EVP_DigestFinal(context, hash.bytes, NULL))
-        return cu_fail(-EIO, "cannot compute the digest of %s", name);
-    set_digest(report, payload, hash, size);
+    set_digest(report, payload, cu_hasher_end(&hasher), size);
     return 0;
 }
 

@@ -16,6 +16,9 @@ void cu_draft_name(json_t *report, const char *key, struct cu_bytes text, size_t
 /* The same, but keeps control characters other than NUL. */
 void cu_draft_text(json_t *report, const char *key, struct cu_bytes text, size_t limit);
 
+/* A name from a value that base/jsonscan.h has found. One that is no string sets nothing. */
+void cu_draft_json_name(json_t *report, const char *key, struct cu_bytes value);
+
 /* Each sets the text if a message can hold it, and otherwise its size and salted digest. */
 void cu_draft_payload(json_t *report, const struct cu_payload *payload, struct cu_bytes text);
 int cu_draft_payload_from(json_t *report, const struct cu_payload *payload, int fd,

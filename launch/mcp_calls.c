@@ -37,14 +37,6 @@ static struct cu_bytes key_of(struct cu_bytes id, struct cu_buf *key)
     return cu_buf_view(key);
 }
 
-static void set_name(json_t *report, const char *key, struct cu_bytes value)
-{
-    CU_AUTO_BUF struct cu_buf text = {0};
-
-    cu_json_unquote(value, &text);
-    cu_draft_name(report, key, cu_buf_view(&text), CU_NAME_MAX);
-}
-
 /* JSON-RPC ids repeat from one server to the next, so a call gets an id of its own. */
 static json_t *new_report(const char *name)
 {
@@ -86,8 +78,9 @@ static void open_call(const struct step *step, struct cu_bytes id, struct cu_byt
     CU_AUTO_BUF struct cu_buf key = {0};
     struct call *call;
 
-    set_name(report, "name", cu_json_find(params, "name"));
-    set_name(report, "traceparent", cu_json_find(cu_json_find(params, "_meta"), "traceparent"));
+    cu_draft_json_name(report, "name", cu_json_find(params, "name"));
+    cu_draft_json_name(report, "traceparent",
+                       cu_json_find(cu_json_find(params, "_meta"), "traceparent"));
     notice = json_deep_copy(report);
     if (arguments.size)
         cu_draft_payload(report, CU_INPUT, arguments);

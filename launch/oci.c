@@ -2,7 +2,6 @@
 
 #include <limits.h>
 #include <stdio.h>
-#include <strings.h>
 
 #include "base/cgroup.h"
 #include "base/file.h"
@@ -57,7 +56,7 @@ static int check_annotations(json_t *notes)
     if (notes && !json_is_null(notes) && !json_is_object(notes))
         return cu_fail(-EINVAL, "the container's \"annotations\" must be an object");
     json_object_foreach (notes, key, value) {
-        if (strncasecmp(key, "custody.", strlen("custody.")) != 0)
+        if (!cu_text_starts(key, "custody."))
             continue;
         if (!is_known(key))
             return cu_fail(-EINVAL, "there is no annotation %.60s; see `custody hook --help`", key);

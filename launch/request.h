@@ -19,7 +19,7 @@ int cu_request_grant(json_t *request, const char *list, const char *item);
 /* Allows a directory of this process's filesystem, by its own name and by its links' target. */
 int cu_request_grant_directory(json_t *request, const char *directory);
 
-/* Allows an address; or a name, the addresses that it has now, and the name servers. */
+/* Allows an address; or a name, and the addresses that it has now. */
 int cu_request_grant_host(json_t *request, const char *host);
 
 /* `expires` is in seconds since 1970. */

@@ -31,14 +31,10 @@ static void put_own_key(struct cu_buf *out, const char *stem, const char *name)
 /* CEF can escape no control character but line ends, so the others are spelled out as text. */
 static void put_escaped(struct cu_buf *out, struct cu_bytes text)
 {
-    for (struct cu_bytes run; cu_take_span(&text, cu_text_plain_run(text, '='), &run);) {
+    while (cu_text_copy_plain(out, &text, '=')) {
         const uint8_t *start = text.data;
-        int32_t character;
+        int32_t character = cu_utf8_take(&text);
 
-        cu_buf_put(out, run);
-        if (!text.size)
-            break;
-        character = cu_utf8_take(&text);
         if (character == '=' || character == '\\')
             cu_buf_putc(out, '\\');
         if (!cu_char_is_control(character))

@@ -33,8 +33,6 @@ struct cu_entries {
     struct cu_sealing sealing;
 };
 
-#define CU_AUTO_ENTRIES CU_AUTO(cu_entries_close)
-
 /* Gives 0 if the mark is past the log's end, or was made on another history; otherwise 1. One whose
  * record has been pruned cannot be told from a good one. */
 int cu_entries_fit(const struct cu_store *store, struct cu_mark mark);

@@ -1,8 +1,8 @@
 /* A monitor's input from a Kafka consumer group. The group says who reads a partition, and the
  * directory's note says from where. */
-#include <strings.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "exporters/monitor/monitor.h"
 #include "exporters/monitor/offsets.h"
 #include "exporters/send/kafka_config.h"
@@ -56,9 +56,7 @@ struct consumer {
 
 static void complain(struct consumer *consumer, const char *text)
 {
-    /* The rest only says how long it took, and would make each failure look new. */
-    const char *timing = strstr(text, " (after ");
-    struct cu_bytes problem = timing ? cu_span(text, (size_t)(timing - text)) : cu_str(text);
+    struct cu_bytes problem = cu_kafka_gist(text);
     struct cu_buf *hint = &consumer->config.hint;
 
     if (cu_equal(problem, cu_buf_view(&consumer->problem)))
@@ -328,11 +326,11 @@ static int choose_partitioner(struct consumer *consumer)
 {
     const char *name = cu_setting(consumer->monitor->settings, "kafka.partitioner");
 
-    if (!name || !strncasecmp(name, "consistent", strlen("consistent")))
+    if (!name || cu_text_starts(name, "consistent"))
         consumer->partitioner = cu_rd.msg_partitioner_consistent;
-    else if (!strncasecmp(name, "murmur2", strlen("murmur2")))
+    else if (cu_text_starts(name, "murmur2"))
         consumer->partitioner = cu_rd.msg_partitioner_murmur2;
-    else if (!strncasecmp(name, "fnv1a", strlen("fnv1a")))
+    else if (cu_text_starts(name, "fnv1a"))
         consumer->partitioner = cu_rd.msg_partitioner_fnv1a;
     else
         return cu_fail(-EINVAL, "kafka.partitioner must be the one that the hosts' exports use");

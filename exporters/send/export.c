@@ -3,12 +3,13 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
-#include <strings.h>
 
+#include "base/text.h"
 #include "exporters/send/destination.h"
 #include "exporters/send/options.h"
 #include "exporters/send/queue.h"
 #include "exporters/send/witness.h"
+#include "exporters/service/outfile.h"
 
 #define REPORT_EVERY (100 * CU_MILLISECOND)
 #define BACKOFF_FIRST (100 * CU_MILLISECOND)
@@ -71,25 +72,18 @@ static void session_end(struct session *session)
     cu_buf_free(&session->unacknowledged.items);
 }
 
-static bool has_scheme(const char *url, const char *scheme)
-{
-    return !strncasecmp(url, scheme, strlen(scheme));
-}
-
 static int choose_destination(const struct cu_export *export, struct cu_destination **out)
 {
-    const char *to = export->to;
+    const char *to = export->to, *path = cu_outfile_path(to);
 
-    if (!to)
-        return cu_file_destination(export, NULL, out);
-    if (has_scheme(to, "file:"))
-        return cu_file_destination(export, to + strlen("file:"), out);
+    if (!to || path)
+        return cu_file_destination(export, path, out);
     if (strpbrk(to, "@?"))
         return cu_fail(-EINVAL, "a destination's URL takes no user, password or query: give them "
                                 "as settings");
-    if (has_scheme(to, "kafka://"))
+    if (cu_text_starts(to, "kafka://"))
         return cu_kafka_destination(export, out);
-    if (has_scheme(to, "syslog+"))
+    if (cu_text_starts(to, "syslog+"))
         return cu_syslog_destination(export, out);
     return cu_fail(-EINVAL,
                    "'%.200s' is not file:PATH, kafka://HOST:PORT/TOPIC or syslog+tls://HOST:PORT "

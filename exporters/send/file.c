@@ -3,7 +3,6 @@
 
 #include <libgen.h>
 #include <poll.h>
-#include <strings.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -225,23 +224,18 @@ static void file_free(struct cu_destination *destination)
     free(destination);
 }
 
-/* Takes the path from file:PATH, file:///PATH or file://localhost/PATH. */
-static int check_path(const char **path)
+static int check_path(const char *path)
 {
     CU_AUTO_FREE char *copy = NULL;
     struct stat status;
 
-    if (!strncasecmp(*path, "//localhost/", strlen("//localhost/")))
-        *path += strlen("//localhost");
-    else if (!strncmp(*path, "///", 3))
-        *path += 2;
-    if (!**path || !strncmp(*path, "//", 2))
+    if (!*path || !strncmp(path, "//", 2))
         return cu_fail(-EINVAL, "file: takes a path, as in file:/var/log/custody/events.json");
-    if (stat(*path, &status) == 0)
-        return S_ISDIR(status.st_mode) ? cu_fail(-EISDIR, "%s is a directory", *path) : 0;
-    copy = cu_strdup(*path);
+    if (stat(path, &status) == 0)
+        return S_ISDIR(status.st_mode) ? cu_fail(-EISDIR, "%s is a directory", path) : 0;
+    copy = cu_strdup(path);
     if (errno != ENOENT || stat(dirname(copy), &status) < 0)
-        return cu_fail_errno("cannot make %s", *path);
+        return cu_fail_errno("cannot make %s", path);
     return 0;
 }
 
@@ -253,7 +247,7 @@ int cu_file_destination(const struct cu_export *export, const char *path,
     CU_TRY(cu_settings_check(export->settings, path ? "timeout" : "",
                              path ? "a file" : "standard output"));
     if (path)
-        CU_TRY(check_path(&path));
+        CU_TRY(check_path(path));
     else if (export->format == CU_FORMAT_NATIVE && isatty(STDOUT_FILENO))
         return cu_fail(-EINVAL, "the native format is binary: send it to a file, a pipe or Kafka");
     file = cu_alloc(sizeof *file);

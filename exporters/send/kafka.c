@@ -66,10 +66,7 @@ struct kafka {
 
 static void set_problem(struct kafka *kafka, const char *text)
 {
-    /* The rest only says how long it took, and would make each failure look new. */
-    const char *timing = strstr(text, " (after ");
-
-    cu_buf_set(&kafka->problem, timing ? cu_span(text, (size_t)(timing - text)) : cu_str(text));
+    cu_buf_set(&kafka->problem, cu_kafka_gist(text));
     if (kafka->config.hint.size)
         cu_buf_printf(&kafka->problem, " (%s)", cu_buf_str(&kafka->config.hint));
 }

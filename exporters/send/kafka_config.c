@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <sodium.h>
 #include <stdio.h>
-#include <strings.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -54,6 +53,13 @@ const char *cu_kafka_property(const struct cu_kafka_config *config, const char *
     value[0] = '\0';
     cu_rd.conf_get(config->conf, name, value, &size);
     return value;
+}
+
+struct cu_bytes cu_kafka_gist(const char *reason)
+{
+    const char *timing = strstr(reason, " (after ");
+
+    return timing ? cu_span(reason, (size_t)(timing - reason)) : cu_str(reason);
 }
 
 /* librdkafka's complaint may quote the value, so it is not shown for one from a file. */
@@ -152,7 +158,7 @@ static int read_url(struct cu_kafka_config *config, const char *url)
     CU_AUTO_BUF struct cu_buf brokers = {0};
     struct cu_bytes list, broker;
 
-    if (strncasecmp(url, SCHEME, strlen(SCHEME)) != 0 || strpbrk(url, "@?"))
+    if (!cu_text_starts(url, SCHEME) || strpbrk(url, "@?"))
         return cu_fail(-EINVAL, "a Kafka URL is " SCHEME "HOST:PORT/TOPIC, and nothing more");
     start = url + strlen(SCHEME);
     slash = strchrnul(start, '/');
@@ -178,7 +184,7 @@ static int read_url(struct cu_kafka_config *config, const char *url)
 static bool has_any(const char *const *settings, const char *start)
 {
     for (; settings && *settings; settings += 2)
-        if (!strncasecmp(*settings, start, strlen(start)))
+        if (cu_text_starts(*settings, start))
             return true;
     return false;
 }
@@ -265,7 +271,7 @@ int cu_kafka_config_read(const char *url, const char *const *settings, const cha
         CU_TRY(set(config, usual[0], usual[1]));
     CU_TRY(set_protection(config, settings));
     for (; settings && *settings; settings += 2)
-        if (!strncasecmp(*settings, PREFIX, strlen(PREFIX)))
+        if (cu_text_starts(*settings, PREFIX))
             CU_TRY(set_property(config, *settings + strlen(PREFIX), settings[1]));
     judge_mechanism(config);
     return 0;

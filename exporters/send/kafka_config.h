@@ -20,3 +20,6 @@ void cu_kafka_config_free(struct cu_kafka_config *config);
 
 /* A property's value, or "". Valid until the next call. */
 const char *cu_kafka_property(const struct cu_kafka_config *config, const char *name);
+
+/* librdkafka's account of a failure without how long it took, which would make each look new. */
+struct cu_bytes cu_kafka_gist(const char *reason);

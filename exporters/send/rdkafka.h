@@ -8,7 +8,7 @@
     X(version) X(version_str) X(err2str) X(last_error) X(fatal_error)                              \
     X(conf_new) X(conf_dup) X(conf_destroy) X(conf_set) X(conf_get) X(conf_set_opaque)             \
     X(conf_set_log_cb) X(conf_set_error_cb) X(conf_set_dr_msg_cb)                                  \
-    X(new) X(destroy) X(poll) X(topic_new) X(topic_destroy) X(produce) X(purge)                    \
+    X(new) X(destroy) X(poll) X(topic_new) X(topic_destroy) X(produce)                             \
     X(conf_set_rebalance_cb) X(poll_set_consumer) X(subscribe) X(assign) X(commit)                 \
     X(consumer_poll) X(consumer_close) X(message_errstr) X(message_destroy)                        \
     X(topic_partition_list_new) X(topic_partition_list_add) X(topic_partition_list_destroy)        \

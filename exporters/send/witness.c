@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
-#include <strings.h>
 
 #include "base/file.h"
 #include "base/https.h"
@@ -58,14 +57,9 @@ static void client_end(struct client *client)
     cu_prover_close(&client->prover);
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-    return !strncasecmp(text, start, strlen(start));
-}
-
 bool cu_is_witness_url(const char *to)
 {
-    return to && starts_with(to, SCHEME);
+    return to && cu_text_starts(to, SCHEME);
 }
 
 static int read_url(const char *to, bool has_authorities, struct cu_buf *url)
@@ -75,9 +69,9 @@ static int read_url(const char *to, bool has_authorities, struct cu_buf *url)
 
     if (strpbrk(to, "@?# "))
         return cu_fail(-EINVAL, "a witness's URL takes no user, password, query or space");
-    if (!starts_with(plain, "https://") && !starts_with(plain, "http://"))
+    if (!cu_text_starts(plain, "https://") && !cu_text_starts(plain, "http://"))
         return cu_fail(-EINVAL, "'%.200s' is not witness+https://HOST/PREFIX, or witness+http", to);
-    if (has_authorities && !starts_with(plain, "https://"))
+    if (has_authorities && !cu_text_starts(plain, "https://"))
         return cu_fail(-EINVAL, "ca_file needs a witness+https URL");
     host = strstr(plain, "://") + strlen("://");
     CU_TRY(cu_endpoint_parse(cu_span(host, strcspn(host, "/")), 443, &endpoint));

@@ -2,19 +2,21 @@
 
 #include <libgen.h>
 #include <limits.h>
-#include <strings.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 const char *cu_outfile_path(const char *url)
 {
     static const char *const starts[] = {"file://localhost/", "file:///"};
 
+    if (!url || !cu_text_starts(url, "file:"))
+        return NULL;
     for (size_t i = 0; i < CU_COUNT(starts); i++)
-        if (!strncasecmp(url, starts[i], strlen(starts[i])))
+        if (cu_text_starts(url, starts[i]))
             return url + strlen(starts[i]) - 1;
-    return strncasecmp(url, "file:", strlen("file:")) ? NULL : url + strlen("file:");
+    return url + strlen("file:");
 }
 
 enum {

@@ -6,7 +6,7 @@
 
 #include "exporters/service/account.h"
 
-/* The path in a `file:` URL, or NULL for any other. */
+/* The path in a `file:` URL, or NULL for any other, and for none. */
 const char *cu_outfile_path(const char *url);
 
 /* As root: makes the file, and gives it to the account. It does nothing in a directory that the
