@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/term.h"
 #include "base/text.h"
+#include "cli/verdict.h"
 #include "cli/witnesses.h"
 #include "exporters/bundle/bag.h"
 #include "query/moment.h"
@@ -124,16 +125,7 @@ static void put_json(struct cu_buf *out, const struct cu_bundle_check *check, bo
     cu_json_text(out, "verdict",
                  cu_str(unwitnessed ? "unwitnessed" : cu_verdict_words[result->verdict]));
     cu_json_text(out, "log_verdict", cu_str(cu_verdict_words[check->log_verdict]));
-    if (result->reason[0])
-        cu_json_text(out, "reason", cu_str(result->reason));
-    if (result->file[0])
-        cu_json_text(out, "file", cu_str(result->file));
-    if (result->in_log) {
-        cu_json_uint(out, "offset", result->verifier.at.offset);
-        cu_json_uint(out, "commit", result->verifier.at.commit);
-        cu_json_uint(out, "seq", result->verifier.at.seq);
-    }
-    cu_json_bool(out, "key_pinned", key_pinned);
+    cu_verdict_json(out, result, key_pinned);
     if (check->log_holds)
         put_proof_json(out, check);
     cu_buf_puts(out, "}\n");
@@ -276,27 +268,10 @@ void cu_put_bundle(struct cu_buf *out, const struct cu_bundle_check *check, size
 
 static void put_text(struct cu_buf *out, const struct cu_bundle_check *check, bool unwitnessed)
 {
-    enum cu_verdict verdict = check->whole.verdict;
-    CU_AUTO_BUF struct cu_buf reason = {0};
+    static const struct cu_verdict_wording wording = {
+        ": the report and the records are what the signed log gives", "", ", but "};
 
-    cu_verification_explain(&check->whole, &reason);
-    if (verdict == CU_UNCHECKED) {
-        cu_warn("could not check: %s", cu_buf_str(&reason));
-        return;
-    }
-    if (unwitnessed)
-        cu_buf_printf(out, "%sNOT WITNESSED%s: ", cu_colour(CU_RED), cu_colour(CU_PLAIN));
-    else if (verdict == CU_INTACT)
-        cu_buf_printf(out, "%sIntact%s: the report and the records are what the signed log gives",
-                      cu_colour(CU_GREEN), cu_colour(CU_PLAIN));
-    else if (verdict == CU_TAMPERED)
-        cu_buf_printf(out, "%sTAMPERED%s: ", cu_colour(CU_RED), cu_colour(CU_PLAIN));
-    else
-        cu_buf_printf(out, "%sIntact as far as it goes%s, but ", cu_colour(CU_YELLOW),
-                      cu_colour(CU_PLAIN));
-    cu_text_escape(out, cu_buf_view(&reason));
-    cu_buf_putc(out, '\n');
-    if (verdict == CU_TAMPERED)
+    if (!cu_verdict_text(out, &check->whole, unwitnessed, wording))
         return;
     cu_put_bundle(out, check, SIZE_MAX);
     cu_buf_puts(out, "\nIts maker says that it holds ");
