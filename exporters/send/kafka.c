@@ -52,7 +52,7 @@ struct kafka {
     struct cu_destination base;
     struct cu_kafka_config config;
     size_t ceiling; /* Of a batch. */
-    size_t window_messages, window_bytes;
+    size_t window_messages, queue_bytes;
 
     rd_kafka_t *client;
     rd_kafka_topic_t *topic;
@@ -223,7 +223,8 @@ static bool kafka_has_room(struct cu_destination *destination)
 
     return !kafka->failure &&
            (!waiting || (destination->acknowledged && waiting < kafka->window_messages &&
-                         kafka->bytes + destination->limit <= kafka->window_bytes));
+                         kafka->bytes <= WINDOW_BYTES &&
+                         kafka->bytes + destination->limit <= kafka->queue_bytes));
 }
 
 static int kafka_send(struct cu_destination *destination, const struct cu_message *message)
@@ -333,7 +334,7 @@ static void set_sizes(struct kafka *kafka, const struct cu_export *export)
     kafka->ceiling = CU_MAX(kafka->ceiling, CEILING_LEAST);
     kafka->base.limit = export->limit ? export->limit : SIZE_MAX;
     lower_ceiling(kafka, bytes);
-    kafka->window_bytes = CU_MIN(bytes, WINDOW_BYTES + kafka->ceiling);
+    kafka->queue_bytes = bytes;
 }
 
 int cu_kafka_destination(const struct cu_export *export, struct cu_destination **out)
