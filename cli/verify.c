@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/bundle.h"
+#include "cli/filters.h"
 #include "cli/survey.h"
 #include "cli/witnesses.h"
 #include "exporters/audit/audit_report.h"
@@ -13,6 +14,18 @@
 enum {
     THREADS_MAX = 16,
 };
+
+static const struct option known[] = {{"key", required_argument, NULL, 'k'},
+                                      {"checkpoint", required_argument, NULL, 'c'},
+                                      {"witness", required_argument, NULL, 'w'},
+                                      {"quorum", required_argument, NULL, 'q'},
+                                      {"replica", no_argument, NULL, 'r'},
+                                      {"feed", required_argument, NULL, 'f'},
+                                      {"from", required_argument, NULL, 'F'},
+                                      {"profile", required_argument, NULL, 'p'},
+                                      {"limit", required_argument, NULL, 'l'},
+                                      {"json", no_argument, NULL, 'j'},
+                                      {0}};
 
 static void show_progress(void *context, const struct cu_verifier *verifier)
 {
@@ -29,6 +42,15 @@ static int read_number(const struct cu_call *call, int option, const char *name,
     return 0;
 }
 
+/* An option that went unheeded would pass for a check that held. */
+static int check_options(const struct cu_call *call)
+{
+    if (!cu_option(call, 'f') &&
+        (cu_option(call, 'p') || cu_option(call, 'F') || cu_option(call, 'l')))
+        return cu_fail(-EINVAL, "--profile, --from and --limit need --feed");
+    return cu_refuse_repeats(call, known, "w");
+}
+
 /* Before the log is verified, so that a log which is growing has all that the dump does. */
 static int load_feed(const struct cu_call *call, struct cu_audit *audit)
 {
@@ -36,9 +58,7 @@ static int load_feed(const struct cu_call *call, struct cu_audit *audit)
     const char *limit = cu_option(call, 'l');
 
     if (!dump)
-        return profile || cu_option(call, 'F') || limit
-                   ? cu_fail(-EINVAL, "--profile, --from and --limit need --feed")
-                   : 0;
+        return 0;
     CU_TRY(read_number(call, 'F', "from", &audit->from));
     if (limit && !cu_units_read(cu_size_units, limit, &audit->least_limit))
         return cu_fail(-EINVAL,
@@ -130,6 +150,7 @@ static int verify(const struct cu_call *call)
                                                                        .on_commit = show_progress,
                                                                        .context = &survey}};
 
+    CU_TRY(check_options(call));
     if (call->operands[0] && cu_is_bundle(path))
         return cu_verify_bundle(call, &options);
     CU_TRY(cu_refuse_near_bundle(path));
@@ -179,17 +200,7 @@ const struct cu_command cu_command_verify = {
         "  --profile NAME      the feed must be summary, or full\n"
         "  --limit BYTES       no event of the feed may be shortened to less\n"
         "  --json              print the result as one JSON object\n",
-    .options = (const struct option[]){{"key", required_argument, NULL, 'k'},
-                                       {"checkpoint", required_argument, NULL, 'c'},
-                                       {"witness", required_argument, NULL, 'w'},
-                                       {"quorum", required_argument, NULL, 'q'},
-                                       {"replica", no_argument, NULL, 'r'},
-                                       {"feed", required_argument, NULL, 'f'},
-                                       {"from", required_argument, NULL, 'F'},
-                                       {"profile", required_argument, NULL, 'p'},
-                                       {"limit", required_argument, NULL, 'l'},
-                                       {"json", no_argument, NULL, 'j'},
-                                       {0}},
+    .options = known,
     .most_operands = 1,
     .main = verify,
 };

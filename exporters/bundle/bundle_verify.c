@@ -275,10 +275,18 @@ static int open_bundle(const char *path)
     return fd == -ENOTDIR ? cu_file_open(AT_FDCWD, path, O_RDONLY) : fd;
 }
 
+static int open_scratch_dir(void)
+{
+    const int flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
+    int fd = open(getenv("TMPDIR") ?: "", flags);
+
+    return fd < 0 ? open("/var/tmp", flags) : fd;
+}
+
 void cu_bundle_verify_path(const char *path, const struct cu_verify_options *options,
                            struct cu_bundle_check *check)
 {
-    CU_AUTO_FD int scratch_dir = open(getenv("TMPDIR") ?: "/var/tmp", O_PATH | O_CLOEXEC);
+    CU_AUTO_FD int scratch_dir = open_scratch_dir();
     CU_AUTO_FD int fd = open_bundle(path);
     struct cu_identity identity;
     int r = fd < 0 ? fd : read_claims(options, &identity, &check->whole.verifier.checkpoints[0]);

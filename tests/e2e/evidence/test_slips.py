@@ -1,5 +1,9 @@
 """An auditor's likely mistakes are pointed out."""
 
+import os
+
+import pytest
+
 from .common import HISTORY, Bundle
 
 
@@ -25,3 +29,26 @@ def test_sql_warns_of_comparisons_that_cannot_work(host):
     assert "32 digits" in said("sandbox = '01000000'")
     assert "strftime" in said("time > datetime('now')")
     assert not said("sandbox LIKE '01000000%' AND datetime(time) > datetime('now')")
+
+
+def test_a_second_checkpoint_is_not_taken_in_place_of_the_first(host, tmp_path):
+    host.write(HISTORY)
+    good, bad = tmp_path / "good", tmp_path / "bad"
+    good.write_text(host.custody("checkpoint").stdout)
+    bad.write_text("no checkpoint\n")
+    host.custody("verify", "--checkpoint", good)
+    said = host.custody("verify", "--checkpoint", bad, "--checkpoint", good, expect=2).stderr
+    assert "--checkpoint can be given only once" in said
+
+
+@pytest.mark.parametrize("option", ["--feed=dump", "--profile=full", "--from=1", "--limit=900"])
+def test_a_bundle_takes_no_option_of_a_feed(honest, option):
+    assert "--feed" in honest.text(option, expect=2)
+
+
+@pytest.mark.parametrize("directory", ["", "missing", "/dev/null"])
+def test_a_large_segment_is_checked_though_tmpdir_is_no_directory(honest, tmp_path, directory):
+    folder = honest.unpack(tmp_path)
+    os.truncate(folder.path / "data/log/0000000000.seg", 33 << 20)
+    result = folder.verify(expect=1, env=os.environ | {"TMPDIR": directory}, cwd=tmp_path)
+    assert result["file"] == "data/log/0000000000.seg"
