@@ -101,16 +101,10 @@ static void look_up(struct cu_authority *authority, struct cu_bytes hops)
 /* No bytes where there is no limit. */
 static struct cu_bytes list_of(const struct cu_record *hop, enum cu_field field, struct cu_buf *out)
 {
-    struct cu_bytes rest = cu_get_bytes(hop, field), item;
+    struct cu_bytes items = cu_get_bytes(hop, field);
 
-    out->size = 0;
-    if (cu_has(hop, field) && !rest.size)
-        cu_buf_puts(out, "(nothing)");
-    for (const char *joint = ""; cu_texts_take(&rest, &item); joint = ", ") {
-        cu_buf_puts(out, joint);
-        cu_buf_put(out, item);
-    }
-    return cu_buf_view(out);
+    return cu_has(hop, field) && !items.size ? cu_str("(nothing)")
+                                             : cu_shown_items(items, ", ", out);
 }
 
 static void note_grants(struct cu_authority *authority, const struct cu_event *event)
@@ -235,7 +229,7 @@ json_t *cu_authority_json(const struct cu_authority *authority)
     put_actor(cu_member_object(out, "tree"), &authority->root, ROWS);
     put_principals(cu_member_object(out, "principals"), &authority->root);
     cu_set_member(out, "grants",
-                  cu_census_json(&authority->grants, "to may_write may_connect scopes expires",
-                                 GRANTS_SHOWN));
+                  CU_CENSUS_JSON(&authority->grants, "to may_write may_connect scopes expires",
+                                 .most = GRANTS_SHOWN));
     return out;
 }

@@ -1,7 +1,11 @@
-/* What the sandboxes did: findings, commands, changed files, destinations and posture. */
+/* What the sandboxes did: their findings, and each other record passed to its section. */
 #pragma once
 
 #include "exporters/dossier/authority.h"
+#include "exporters/dossier/commands.h"
+#include "exporters/dossier/files.h"
+#include "exporters/dossier/network.h"
+#include "exporters/dossier/powers.h"
 
 enum {
     CU_REPORT_SEVERITIES = 5
@@ -11,11 +15,12 @@ enum {
 struct cu_conduct {
     /* One for each severity, so that many slight findings cannot crowd out a grave one. */
     struct cu_census findings[CU_REPORT_SEVERITIES];
-    struct cu_census rules, programs, commands, digests, postures;
-    struct cu_census changes, directories, files;
-    struct cu_census destinations, listeners, outcomes, names, reported;
-    uint64_t reads, unconfined, as_host_root;
-    struct cu_buf texts[2];
+    struct cu_census rules;
+    struct cu_buf target;
+    struct cu_commands commands;
+    struct cu_files files;
+    struct cu_network network;
+    struct cu_powers powers;
 };
 
 void cu_conduct_free(struct cu_conduct *conduct);

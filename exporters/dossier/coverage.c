@@ -130,11 +130,12 @@ json_t *cu_coverage_json(const struct cu_coverage *coverage)
     cu_set_member(out, "gaps", listing_json(&coverage->gaps));
     cu_set_member(out, "outages", listing_json(&coverage->outages));
     cu_set_member(out, "clock_steps", listing_json(&coverage->clock_steps));
-    cu_set_member(out, "causes", cu_census_json(&coverage->causes, "cause", SORTS_LISTED));
+    cu_set_member(out, "causes", CU_CENSUS_JSON(&coverage->causes, "cause", .most = SORTS_LISTED));
     cu_set_member(out, "collectors",
-                  cu_census_json(&coverage->collectors, "version kernel", SORTS_LISTED));
-    cu_set_member(out, "host", cu_census_json(&coverage->host, "op", SORTS_LISTED));
-    cu_set_member(out, "silenced", cu_census_json(&coverage->silenced, "rule", RULES_LISTED));
+                  CU_CENSUS_JSON(&coverage->collectors, "version kernel", .most = SORTS_LISTED));
+    cu_set_member(out, "host", CU_CENSUS_JSON(&coverage->host, "op", .most = SORTS_LISTED));
+    cu_set_member(out, "silenced",
+                  CU_CENSUS_JSON(&coverage->silenced, "rule", .most = RULES_LISTED));
     cu_set_figure(out, "pauses", coverage->pauses);
     cu_set_figure(out, "uncertain", coverage->uncertain);
     cu_set_figure(out, "unresolved", coverage->unresolved);

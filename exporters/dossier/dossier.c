@@ -166,8 +166,8 @@ static json_t *facts_json(const struct cu_dossier *dossier, const struct cu_veri
     cu_set_figure(out, "collector_starts", cu_coverage_host_records(coverage, "start"));
     cu_set_figure(out, "settings", cu_coverage_host_records(coverage, "config"));
     cu_set_figure(out, "silenced_rules", cu_map_size(&dossier->coverage.silenced.sorts));
-    cu_set_figure(out, "unconfined", dossier->conduct.unconfined);
-    cu_set_figure(out, "as_host_root", dossier->conduct.as_host_root);
+    cu_set_figure(out, "unconfined", dossier->conduct.commands.unconfined);
+    cu_set_figure(out, "as_host_root", dossier->conduct.commands.as_host_root);
     cu_set_figure(out, "seals", verifier->tally.commits);
     cu_set_figure(out, "witnesses", count_witnesses(cover, roster->size));
     cu_set_figure(out, "retention_days", retention / (CU_DAY / CU_SECOND));
@@ -194,7 +194,8 @@ int cu_dossier_finish(struct cu_dossier *dossier, const struct cu_verifier *veri
     cu_conduct_json(&dossier->conduct, report);
     coverage = cu_coverage_json(&dossier->coverage);
     cu_set_member(report, "coverage", coverage);
-    cu_set_member(coverage, "sensors", cu_census_json(&dossier->roster.sensors, "tier policy", 20));
+    cu_set_member(coverage, "sensors",
+                  CU_CENSUS_JSON(&dossier->roster.sensors, "tier policy", .most = CU_LISTS_FEW));
     cu_set_member(report, "facts", facts_json(dossier, verifier, cover, coverage));
     CU_TRY(cu_controls_assess(cu_controls_v1, json_object_get(report, "facts"), &controls));
     cu_set_member(report, "controls", controls);

@@ -52,6 +52,55 @@ json_t *cu_shown_text(struct cu_bytes text, size_t most)
     return json_string(cu_buf_str(&shown));
 }
 
+bool cu_holds_any(struct cu_bytes text, const char *bytes)
+{
+    while (text.size && *bytes)
+        if (memchr(text.data, *bytes++, text.size))
+            return true;
+    return false;
+}
+
+static void put_with_port(struct cu_buf *out, struct cu_bytes host, const struct cu_record *record)
+{
+    bool has_port = cu_has(record, CU_F_PORT), bracketed = has_port && cu_holds_any(host, ":");
+
+    cu_buf_puts(out, bracketed ? "[" : "");
+    cu_buf_put(out, host);
+    cu_buf_puts(out, bracketed ? "]" : "");
+    if (has_port) {
+        cu_buf_putc(out, ':');
+        cu_buf_decimal(out, cu_get_number(record, CU_F_PORT));
+    }
+}
+
+struct cu_bytes cu_shown_peer(const struct cu_record *record, struct cu_buf *out)
+{
+    struct cu_bytes address = cu_get_bytes(record, CU_F_ADDRESS);
+    struct cu_bytes name = cu_get_bytes(record, CU_F_NAME);
+    bool backed = name.size && cu_has(record, CU_F_BACKED);
+
+    cu_buf_set(out, cu_str(""));
+    put_with_port(out, backed ? name : address, record);
+    if (name.size) {
+        cu_buf_puts(out, backed ? " (" : " (claims ");
+        cu_buf_put(out, backed ? address : name);
+        cu_buf_putc(out, ')');
+    }
+    return cu_buf_view(out);
+}
+
+struct cu_bytes cu_shown_items(struct cu_bytes texts, const char *joint, struct cu_buf *out)
+{
+    struct cu_bytes item;
+
+    out->size = 0;
+    for (const char *before = ""; cu_texts_take(&texts, &item); before = joint) {
+        cu_buf_puts(out, before);
+        cu_buf_put(out, item);
+    }
+    return cu_buf_view(out);
+}
+
 json_t *cu_shown_number(uint64_t number)
 {
     return json_integer((json_int_t)CU_MIN(number, LARGEST_EXACT));

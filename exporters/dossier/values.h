@@ -18,6 +18,13 @@ json_t *cu_shown_text(struct cu_bytes text, size_t most);
 /* As much of `text` as gives the same result. */
 struct cu_bytes cu_shown_part(struct cu_bytes text, size_t most);
 
+/* A record's peer: "[::1]:80", "example.com:443 (192.0.2.7)" if its name is backed, and
+ * "192.0.2.7:443 (claims example.com)" if not. It borrows from `out`. */
+struct cu_bytes cu_shown_peer(const struct cu_record *record, struct cu_buf *out);
+
+/* The items of a TEXTS value with `joint` between them. It borrows from `out`. */
+struct cu_bytes cu_shown_items(struct cu_bytes texts, const char *joint, struct cu_buf *out);
+
 /* Stops at 2^53 - 1, the last integer that every reader of JSON holds exactly. */
 json_t *cu_shown_number(uint64_t number);
 
@@ -45,6 +52,13 @@ json_t *cu_element_object(json_t *array);
 
 /* Appends JSON with sorted keys, and a line end. With no indent it is the form of RFC 8785. */
 void cu_put_sorted(struct cu_buf *out, const json_t *value, int indent);
+
+static inline bool cu_is_word(struct cu_bytes text, const char *word)
+{
+    return cu_equal(text, cu_str(word));
+}
+
+bool cu_holds_any(struct cu_bytes text, const char *bytes);
 
 static inline void cu_add_capped(uint64_t *sum, uint64_t more)
 {

@@ -31,6 +31,26 @@ const POLICIES = new Map([
   ["strict", "Pauses, or is stopped rather than go unrecorded"],
   ["drop", "Runs on, and lost events are counted"],
 ]);
+const NO_DIGEST = new Map([
+  ["changed", "The file changed before it could be read"],
+  ["maybe_changed", "The file may have changed before it could be read"],
+  ["gone", "The file was gone before it could be read"],
+  ["writable", "The file could be written to as it started"],
+  ["filesystem", "Its filesystem could give each reader other bytes"],
+  ["too_large", "The file is too large"],
+  ["busy", "Too many files were waiting to be read"],
+  ["timeout", "Reading the file took too long"],
+  ["unreadable", "The file could not be read"],
+  ["unidentified", "The sensor could not tell which file was the script"],
+]);
+const POWERS = {
+  setuid: "Change of user or privileges",
+  ptrace: "Access to another process",
+  namespace: "Change of namespaces",
+  mount: "Change of mounts or root",
+  bpf: "BPF program for the kernel",
+  module: "Kernel module or new kernel",
+};
 const CONFINEMENTS = {
   confined: ["good", "Separate files", "Had its own view of files, and no power over the host."],
   host_files: ["warn", "Host's files", "Saw the same files as the host."],
@@ -94,6 +114,12 @@ function duration(ms) {
   return counted(Math.round(ms / size), name);
 }
 
+function bytes(n) {
+  const units = [[1e12, "TB"], [1e9, "GB"], [1e6, "MB"], [1e3, "kB"]];
+  const [size, name] = units.find(([size]) => n >= size) ?? [];
+  return size ? `${number(Math.floor((10 * n) / size) / 10)}\u00a0${name}` : counted(n, "byte");
+}
+
 const section = (id, title, ...body) => set(el("section", el("h2", title), body), { id });
 
 /** Columns are [heading, cell for a row, class]. Past `most` rows, the screen folds the table. */
@@ -115,10 +141,10 @@ function table(columns, rows, most = 12) {
 }
 
 /** Says what a list leaves out, and where that is. */
-function leftOut(list, noun, where) {
+function leftOut(list, noun, where, best = "commonest") {
   if (!list.unlisted) return null;
-  const choice = list.more_sorts ? `the commonest of the first ${number(list.sorts)} sorts` :
-    list.sorts ? `the ${list.items.length} commonest of ${number(list.sorts)} sorts` :
+  const choice = list.more_sorts ? `the ${best} of the first ${number(list.sorts)} sorts` :
+    list.sorts ? `the ${list.items.length} ${best} of ${number(list.sorts)} sorts` :
       `the first ${number(list.items.length)}`;
   return note(`This lists ${choice}, and leaves out ${counted(list.unlisted, noun)}. `,
     "All are in ", el("code", "records.csv"), ", under ", el("code", where), ".");
@@ -133,8 +159,16 @@ function sandboxName(id) {
 const inOrder = (census) => [...census.items].sort((a, b) => a.seq - b.seq);
 const COUNT = ["Times", (row) => number(row.count), "number"];
 const FIRST = ["First seen", (row) => [when(row.time), el("small", `record ${row.seq}`)], "tight"];
-const BY = ["By", (row) => [row.by ? quoted(row.by) : "Nobody named",
-  el("small", "in ", sandboxName(row.sandbox), row.elsewhere && " and others")], "name"];
+const places = (row) => [sandboxName(row.sandbox), row.elsewhere && " and others"];
+const IN = ["In", places, "wide"];
+const BY = ["By", (row) => [row.by ? quoted(row.by) : "Nobody named", el("small", "in ", places(row))],
+  "name"];
+const figure = (heading, key, form = number) => [heading, (row) => form(row[key]), "number"];
+
+/** A table of a census under a heading of its own, if it has anything. */
+const subsection = (heading, census, columns, noun, where, ...intro) => census.total > 0 &&
+  [el("h3", heading), intro.length > 0 && el("p", intro), table(columns, inOrder(census), 8),
+    leftOut(census, noun, where)];
 
 function ranking(heading, census, name) {
   const meter = (row) => {
@@ -303,7 +337,7 @@ function sandboxSection() {
         "bundle then holds all that was recorded, which is less than all that happened."),
       gapTable(gaps.items.slice(0, ROWS_UP_FRONT)),
       gaps.total > ROWS_UP_FRONT && note(`These are the first of ${counted(gaps.total, "gap")}. `,
-        link("all-gaps", "The appendix"), " has the rest."),
+        link("all-gaps", "The appendix"), gaps.unlisted ? " has more." : " has the rest."),
     ]);
 }
 
@@ -377,7 +411,6 @@ const depthOf = (actor) => Math.max(actor.others ? 1 : 0,
 const hasOthers = (actor) => Boolean(actor.others) || actor.delegates.some(hasOthers);
 
 function principalTable(principals) {
-  const figure = (heading, key) => [heading, (row) => number(row[key]), "number"];
   return [
     el("h3", "On whose authority"),
     table([
@@ -508,6 +541,7 @@ function timelineSection() {
 // What was done
 
 const target = (from, to) => [from && literal(from), to && [" → ", literal(to)]];
+const failure = (row) => row.outcome === "failed" && [" ", badge("plain", "the attempt failed")];
 
 function findingsSection() {
   const { findings } = report;
@@ -532,13 +566,15 @@ function findingsSection() {
       leftOut(findings.rules, "finding", "kind finding")],
     table([
       severity,
-      ["What happened", (row) => [el("div", quoted(capital(row.reason || row.rule)),
-        row.outcome === "failed" && [" ", badge("plain", "the attempt failed")]),
+      ["What happened", (row) => [el("div", quoted(capital(row.reason || row.rule)), failure(row)),
       el("small", target(row.target, row.to), row.target && " · ", "rule ", quoted(row.rule))]],
       BY, FIRST, COUNT,
     ], rows),
     names.map((name) => leftOut(findings[name], `${name} finding`, "kind finding")));
 }
+
+const digest = (row) => (row.sha256 ? literal(row.sha256) :
+  [badge("warn", "No digest"), " ", NO_DIGEST.get(row.reason) ?? quoted(row.reason)]);
 
 function commandsSection() {
   const { lines, programs, digests, reported } = report.commands;
@@ -553,10 +589,10 @@ function commandsSection() {
     table([["Command", (row) => [literal(row.line), el("small", quoted(row.program))]], BY, FIRST,
       COUNT], inOrder(lines)),
     leftOut(lines, "command", "op exec"),
-    table([["Executable or script", (row) => literal(row.program)],
-      ["SHA-256", (row) => row.sha256 ? literal(row.sha256) : ["none: ", quoted(row.reason)]],
-      FIRST, COUNT], inOrder(digests)),
-    leftOut(digests, "digest", "op exec or digest"));
+    subsection("Digests", digests, [["Executable or script", (row) => literal(row.program)],
+      ["SHA-256", digest], FIRST, COUNT], "digest", "op exec or digest",
+    "A digest is of the bytes that the file held as it started. Where custody cannot be sure of " +
+      "those, it says why."));
 }
 
 function filesSection() {
@@ -574,30 +610,100 @@ function filesSection() {
       "owner, permission or attribute. What a file holds is never recorded."));
 }
 
+/** Each [count, words] that is not zero, on a line. One that stands alone needs no count. */
+function tallies(...all) {
+  const some = all.filter(([count]) => count);
+  return some.map(([count, words]) => el("div", words, some.length > 1 && ` ×${number(count)}`));
+}
+
+const endings = (row) => [[row.connected, "Connected"], [row.datagrams, "Sent"],
+  [row.failed, "Failed"], [row.abandoned, "Given up"], [row.pending, "Not known"]];
+
+/** Clients ask for each kind of address, so one answer with none says little beside one with some. */
+const answers = (row) => tallies([row.found, "Found"], [row.missing, "No such name"],
+  [!row.found && row.empty, "Nothing of that type"], [row.failed, "The lookup failed"],
+  [row.found + row.missing + row.empty + row.failed ? 0 : 1, "No answer"]);
+
+const ADDRESS = ["Address", (row) => [row.address ? literal(row.address) : "No single address",
+  row.protocol && el("small", quoted(row.protocol))]];
+const NAME = ["Name", (row) => (row.name ? literal(row.name) : "Not readable")];
+
+function attemptsInWords({ destinations: all, lookups }) {
+  if (!all.total) {
+    return `${lookups.total ? "Apart from lookups, no" : "No"} sandbox tried to reach another address.`;
+  }
+  const ends = listed([
+    all.connected && `${number(all.connected)} connected`,
+    all.datagrams && counted(all.datagrams, "was a datagram sent", "were datagrams sent"),
+    all.failed && `${number(all.failed)} failed`,
+    all.abandoned && counted(all.abandoned, "was given up", "were given up"),
+    all.pending && counted(all.pending, "has no known outcome", "have no known outcome"),
+  ]);
+  return `${counted(all.total, "attempt")} to reach another address` +
+    `${lookups.total ? ", apart from lookups" : ""}: ${ends}. A name comes first where the host's ` +
+    "resolver gave that address for it. Any other is the sandbox's own claim.";
+}
+
+function lookupsInWords(all) {
+  const bad = listed([all.missing && `${number(all.missing)} found no such name (NXDOMAIN)`,
+    all.failed && `${number(all.failed)} failed`]);
+  return `${counted(all.total, "question")}${bad && `, of which ${bad}`}.`;
+}
+
 function destinationsSection() {
-  const { destinations, listeners, outcomes: endings, names } = report.network;
-  const outcomes = { connected: "Connected", sent: "Sent", failed: "Failed", pending: "Attempted" };
-  const uses = { asked: "Looked up", backed: "Asked for in TLS, at its own address",
-    claimed: "Asked for in TLS, with nothing to back it" };
-  const address = (row) => [literal(row.address), el("small", quoted(row.protocol))];
+  const { destinations, traffic, lookups, servers, claims, listeners, raw } = report.network;
   return section("destinations", "Destinations",
-    el("p", !destinations.total ? "No sandbox tried to reach another address." :
-      `${counted(destinations.total, "attempt")} to reach another address. A name comes first ` +
-      "where the host's resolver gave that address for it. Any other is the sandbox's own claim."),
-    table([["Address", address], ["Outcome", (row) => outcomes[row.outcome], "tight"], BY, FIRST,
-      COUNT], inOrder(destinations)),
+    el("p", attemptsInWords(report.network)),
+    table([ADDRESS, ["Outcome", (row) => tallies(...endings(row)), "tight"], BY, FIRST, COUNT],
+      inOrder(destinations)),
     leftOut(destinations, "attempt", "kind net"),
-    endings.total > 0 && [el("h3", "How the attempts ended"),
-      table([["Address", address], ["Outcome", (row) => outcomes[row.outcome], "tight"], BY, FIRST,
-        COUNT], inOrder(endings)),
-      leftOut(endings, "outcome", "op outcome")],
-    names.total > 0 && [el("h3", "Names"),
-      table([["Name", (row) => literal(row.name)], ["Use", (row) => uses[row.use]], BY, FIRST,
-        COUNT], inOrder(names)),
-      leftOut(names, "use", "kind net")],
-    listeners.total > 0 && [el("h3", "Listening for connections"),
-      table([["Address", address], BY, FIRST, COUNT], inOrder(listeners)),
-      leftOut(listeners, "listener", "op listen")]);
+    traffic.total > 0 && [el("h3", "Data sent and received"),
+      el("p", `${bytes(traffic.sent)} sent and ${bytes(traffic.received)} received, over ` +
+        `${counted(traffic.total, "connection")}. Bytes are counted as a TCP or UDP socket closes, ` +
+        "whichever side began it."),
+      table([ADDRESS, IN, figure("Connections", "count"), figure("Sent", "sent", bytes),
+        figure("Received", "received", bytes)], traffic.items, 8),
+      leftOut(traffic, "connection", "op close", "largest by bytes sent")],
+    subsection("Names looked up", lookups, [NAME, ["Answer", answers, "tight"], BY, FIRST,
+      figure("Questions", "count")], "question", "op dns", lookupsInWords(lookups)),
+    subsection("Name servers asked", servers, [ADDRESS,
+      ["Answers", (row) => tallies([row.backed, "Backed"],
+        [row.claimed, badge("warn", "Not backed")],
+        [row.backed + row.claimed ? 0 : 1, badge("warn", "No answer")]), "tight"],
+      IN, FIRST, figure("Questions", "count")], "question", "op dns",
+    "An answer is backed if it came from the host's resolver, and the sandbox could not forge it."),
+    subsection("Names claimed in TLS", claims, [ADDRESS, BY, FIRST, COUNT], "claim", "op tls",
+      "Each asked for a site at an address that no backed answer gave for it, as through a proxy."),
+    subsection("Listening for connections", listeners, [ADDRESS, BY, FIRST, COUNT], "listener",
+      "op listen"),
+    subsection("Raw sockets", raw, [["Kind", (row) => [quoted(row.protocol), failure(row)]], BY,
+      FIRST, COUNT], "request", "op socket", "With one, a program can make up its own packets."));
+}
+
+function deed(row) {
+  const details = [["", row.path], ["old root at ", row.to], ["from ", row.resource],
+    [row.op === "mount" ? "type " : "named ", row.name], ["process ", row.pid], ["", row.options],
+  ].filter(([, text]) => text);
+  return [
+    el("div", POWERS[row.op], row.reach === "outside" && [" ", badge("bad", "outside the sandbox")],
+      row.reach === "gained" && [" ", badge("bad", "gained privileges")], failure(row)),
+    el("small", literal(row.call), details.map(([lead, text]) => [" · ", lead, literal(text)])),
+    row.program && el("small", "by ", quoted(row.program)),
+  ];
+}
+
+function privilegeSection() {
+  const { ops, far, near } = report.privilege;
+  const columns = [["What happened", deed], BY, FIRST, COUNT];
+  return section("privilege", "Privilege",
+    el("p", !ops.total ? "The bundle shows no change of privileges, namespaces or mounts, no " +
+      "access to another process, and no code loaded into the kernel." :
+      `${counted(ops.total, "call")} changed a process's powers or reached past it, or tried to. ` +
+      "Container runtimes make many such calls as they start a sandbox."),
+    table([["Kind", (row) => [POWERS[row.op], " ", el("code", row.op)]], figure("Calls", "count"),
+      figure("Failed", "failed")], ops.items),
+    subsection("Gains of privilege, and calls aimed at the host", far, columns, "call", "kind process"),
+    subsection("Other calls", near, columns, "call", "kind process"));
 }
 
 function restraints(row) {
@@ -743,8 +849,8 @@ function masthead(sections) {
 
 function draw() {
   const sections = [sandboxSection(), delegationSection(), timelineSection(), findingsSection(),
-    commandsSection(), filesSection(), destinationsSection(), postureSection(), coverageSection(),
-    controlsSection()];
+    commandsSection(), filesSection(), destinationsSection(), privilegeSection(), postureSection(),
+    coverageSection(), controlsSection()];
   document.body.append(masthead(sections), el("main", verdict(), sections, appendices()),
     el("footer", note("Log ", el("code", log.id), `, ${counted(log.size, "record")}, root `,
       el("code", log.root), `. Report version ${report.version}.`),

@@ -1,5 +1,6 @@
 """Writes made-up recordings through the real writer, and takes the report out of their bundles."""
 
+import errno
 import json
 import re
 import struct
@@ -16,6 +17,8 @@ FIELD_ROWS = re.findall(r'X\(([A-Z0-9_]+), (?:NULL|"\w+"), [A-Z]+\)', TABLE)
 FIELDS = {name.lower(): number for number, name in enumerate(FIELD_ROWS)}
 SECOND, DAY = 10**9, 86400
 START = 1_700_000_000 * SECOND
+RESOLVER = "127.0.0.53"
+PENDING = {"error": errno.EINPROGRESS, "pending": True}
 
 
 def encodable(value):
@@ -52,6 +55,24 @@ class Story:
         about = {"sandbox_name": name, "tier": "trace", "policy": "pause"}
         self.add("sandbox_start", sandbox, **about, **({"chain": chain} if chain else {}))
         self.act("sandbox_enter", sandbox, started=1, uid=1000)
+
+    def ask(self, sandbox, name, rcode, server=RESOLVER, **answer):
+        peer = {"protocol": "udp", "address": server, "port": 53}
+        self.act("net_connect", sandbox, **peer)
+        self.act("net_send", sandbox, **peer, size=30)
+        self.act("net_dns", sandbox, **peer, name=name)
+        if rcode:
+            backed = {"backed": True} if server == RESOLVER else {}
+            self.act("net_dns", sandbox, **peer, name=name, rcode=rcode, **backed, **answer)
+
+    def fetch(self, sandbox, name, address, **sizes):
+        """As curl does, with a connect that does not block."""
+        peer = {"protocol": "tcp", "address": address, "port": 443, "name": name, "backed": True}
+        self.ask(sandbox, name, "NOERROR", answers=[address])
+        self.act("net_connect", sandbox, **peer, **PENDING)
+        self.act("net_outcome", sandbox, **peer)
+        self.act("net_tls", sandbox, **peer)
+        self.add("net_close", sandbox, **peer, **sizes)
 
     def end(self, sandbox):
         self.add("sandbox_end", sandbox)
@@ -94,6 +115,17 @@ class Report:
         return self.store.verify(self.bundle, "--key", key, expect=expect)
 
 
+def rows(page, section):
+    return [" ".join(text.split()) for text in page.texts(f"#{section} tbody tr")]
+
+
+def assert_quiet(page, report):
+    assert page.errors == []
+    assert page.requests == [report.html.as_uri()]
+    assert not re.search(r"(?<!/)\b(undefined|null|NaN|false)\b|\[object", page.text())
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
 def quarter(sandboxes=500):
     """Forty people's agents over three months. Each 50th has a finding, each 40th a gap, and each
     200th has not ended."""
@@ -111,7 +143,8 @@ def quarter(sandboxes=500):
                 "process_exec", i, path="/usr/bin/git", argv=argv, seccomp="filter", **posture
             )
             story.act("file_create", i, path=f"/work/src/part{j}/file{i}.c")
-        story.act("net_connect", i, protocol="tcp", address=f"192.0.2.{i % 90}", port=443)
+        story.fetch(i, f"site{i % 90}.example", f"192.0.2.{i % 90}", sent=i * i, received=5000 * i)
+        story.act("process_mount", i, call="mount", path=f"/run/box{i}/proc", name="proc")
         if i % 50 == 0:
             finding = {"rule": "credential_read", "severity": "high", "path": f"/home/{i}/.netrc"}
             story.act("finding", i, reason="opened a file that holds credentials", **finding)

@@ -8,22 +8,11 @@ from pathlib import Path
 
 import pytest
 from digested import sha256sum
-from stories import SECOND, START, Report, Story, hop, quarter
+from stories import SECOND, START, Report, Story, assert_quiet, hop, quarter, rows
 
 MARKUP = '</script><img src=x onerror=alert(1)><!--<script>{data}&amp;"'
 HOSTILE = MARKUP.encode() + "\u202e\x1b\n\0\u200b⟦é".encode() + b"\xff"
 SPELLED = MARKUP + "⟦U+202E⟧⟦U+001B⟧⟦↵⟧⟦U+0000⟧⟦U+200B⟧⟦U+27E6⟧é⟦0xFF⟧"
-
-
-def rows(page, section):
-    return [" ".join(text.split()) for text in page.texts(f"#{section} tbody tr")]
-
-
-def assert_quiet(page, report):
-    assert page.errors == []
-    assert page.requests == [report.html.as_uri()]
-    assert not re.search(r"(?<!/)\b(undefined|null|NaN|false)\b|\[object", page.text())
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +100,10 @@ def test_a_sandboxs_text_stays_text(tmp_path, browser):
     story.act("process_exec", 1, path=HOSTILE, argv=[HOSTILE], **posture)
     story.act("file_rename", 1, path=HOSTILE, to="w" * 4096)
     story.act("net_connect", 1, address=HOSTILE, protocol="constructor")
+    story.act("process_digest", 1, path="/x", reason=HOSTILE)
+    story.ask(1, HOSTILE, HOSTILE, HOSTILE)
+    deed = dict.fromkeys(("call", "path", "to", "name", "resource"), HOSTILE)
+    story.act("process_mount", 1, options=[HOSTILE], **deed)
     story.act("finding", 1, rule=HOSTILE, reason=HOSTILE, severity=HOSTILE, path=HOSTILE)
     story.end(1)
     report = story.report(tmp_path)
@@ -124,6 +117,7 @@ def test_a_sandboxs_text_stays_text(tmp_path, browser):
             "commands",
             "files",
             "destinations",
+            "privilege",
             "coverage",
         ]:
             assert SPELLED in page.text(f"#{part}"), part

@@ -173,8 +173,12 @@ def test_every_view_speaks_of_names(daemon, public):
     assert "dhost=other.test" in cef and "dhost=fake.test" not in cef
 
     daemon.custody("evidence", "--sandbox", "box", "-o", public / "box.zip")
-    page = subprocess.run(["unzip", "-p", public / "box.zip", "*report.html"], capture_output=True)
-    assert f"www.example.test:443 ({SITE})".encode() in page.stdout
+    report = subprocess.check_output(["unzip", "-p", public / "box.zip", "*report.json"])
+    network = json.loads(report)["network"]
+    assert (network["destinations"]["total"], network["destinations"]["connected"]) == (3, 3)
+    assert where(network["destinations"]["items"], address=f"www.example.test:443 ({SITE})")
+    assert network["traffic"]["sent"] == sum(r["sent"] for r in where(records, op="close")) > 0
+    assert where(network["lookups"]["items"], name="none.test")[0]["missing"]
     daemon.verify()
 
 

@@ -95,6 +95,13 @@ static const struct {
     {"files.directories", 20, CU_FILE_DELETE, CU_F_PATH, "/", "/a"},
     {"network.destinations", 60, CU_NET_CONNECT, CU_F_ADDRESS, "192.0.2.", ""},
     {"network.listeners", 20, CU_NET_LISTEN, CU_F_ADDRESS, "192.0.2.", ""},
+    {"network.traffic", 60, CU_NET_CLOSE, CU_F_ADDRESS, "192.0.2.", ""},
+    {"network.lookups", 60, CU_NET_DNS, CU_F_NAME, "n", ".test"},
+    {"network.servers", 20, CU_NET_DNS, CU_F_ADDRESS, "192.0.2.", ""},
+    {"network.claims", 60, CU_NET_TLS, CU_F_NAME, "n", ".test"},
+    {"network.raw", 20, CU_NET_SOCKET, CU_F_PROTOCOL, "", ""},
+    {"privilege.far", 60, CU_PROCESS_MODULE, CU_F_PATH, "/", ""},
+    {"privilege.near", 60, CU_PROCESS_MOUNT, CU_F_PATH, "/", ""},
     {"findings.info", 60, CU_FINDING, CU_F_PATH, "/", ""},
     {"posture", 20, CU_PROCESS_EXEC, CU_F_HOST_NAMESPACES, "", ""},
 };
@@ -118,6 +125,26 @@ TEST_EACH(each_list, 2 * CU_COUNT(lists))
         add(!cu_type_is(list->type, "host"), record);
     }
     assert_listed(list->path, list->most, over);
+}
+
+TEST_LIMIT(the_connects_that_wait_for_an_outcome, 64 * MIB)
+{
+    struct cu_record record = record_of(CU_NET_CONNECT, CU_F_ADDRESS, cu_str("192.0.2.1"));
+
+    start(1, 1, "s");
+    cu_set_flag(&record, CU_F_PENDING);
+    for (size_t i = 0; i < 65536 + over; i++) {
+        cu_set_number(&record, CU_F_PORT, i);
+        add(1, record);
+    }
+    cu_unset(&record, CU_F_PENDING);
+    cu_set_number(&record, CU_F_TYPE, CU_NET_OUTCOME);
+    for (size_t i = 0; i < 65536 + over; i++) {
+        cu_set_number(&record, CU_F_PORT, i);
+        add(1, record);
+    }
+    ck_assert_int_eq(json_integer_value(find("network.destinations.connected")), 65536);
+    ck_assert_int_eq(json_integer_value(find("network.destinations.pending")), over);
 }
 
 TEST_LIMIT(the_table_of_principals, 32 * MIB)
