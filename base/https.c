@@ -135,11 +135,23 @@ static int perform(struct transfer *transfer)
     return cu_fail(-EIO, "%s", transfer->problem[0] ? transfer->problem : curl.strerror(code));
 }
 
+static bool has_bad_port(const char *host, const char *end)
+{
+    const char *colon = memrchr(host, ':', (size_t)(end - host));
+
+    return colon && end[-1] != ']' &&
+           (colon + 1 == end || colon + 1 + strspn(colon + 1, "0123456789") != end);
+}
+
 const char *cu_url_bare(const char *url, struct cu_buf *out)
 {
     const char *scheme_end = strstr(url, "://"), *host = scheme_end ? scheme_end + 3 : url;
-    const char *at = memrchr(host, '@', strcspn(host, "/?")), *rest = at ? at + 1 : host;
+    const char *end = host + strcspn(host, "/?"), *at = memrchr(host, '@', (size_t)(end - host));
+    const char *rest = at ? at + 1 : host;
 
+    /* That is the start of a password in which / or ? was left unescaped. */
+    if (has_bad_port(rest, end) && (at = strrchr(end, '@')))
+        rest = at + 1;
     cu_buf_set(out, cu_span(url, (size_t)(host - url)));
     cu_buf_add(out, rest, strcspn(rest, "?"));
     return cu_buf_str(out);

@@ -284,6 +284,8 @@ static int prepare_line(struct cu_bytes line, char *out, size_t size)
     if (line.size + 2 > size)
         return cu_fail(-EINVAL, "the line is over the limit of %zu bytes", size - 2);
     snprintf(out, size, "%.*s", (int)line.size, line.data);
+    if (out[0] == '#' || out[0] == ';')
+        return 0;
     cut_comment(out);
     CU_TRY(refuse_lookalikes(out));
     bracket = out[0] == '[' ? strchr(out, ']') : NULL;

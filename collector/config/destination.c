@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/hash.h"
+#include "base/https.h"
 #include "base/text.h"
 
 #define HIDDEN "[hidden]"
@@ -162,19 +163,15 @@ static bool may_be_secret(const char *key)
     return false;
 }
 
-/* A URL loses its user, password and query. */
+/* An @ that is left after a host may end credentials that have a slash in them. */
 static const char *without_credentials(const char *value, struct cu_buf *out)
 {
-    const char *host = strstr(value, "://"), *user_end = strrchr(value, '@');
+    const char *bare, *scheme_end = strstr(value, "://");
 
-    if (!host)
+    if (!scheme_end)
         return value;
-    host += strlen("://");
-    cu_buf_set(out, cu_span(value, (size_t)(host - value)));
-    if (user_end && user_end >= host)
-        host = user_end + 1;
-    cu_buf_add(out, host, strcspn(host, "?"));
-    return cu_buf_str(out);
+    bare = cu_url_bare(value, out);
+    return scheme_end[strlen("://")] != '/' && strchr(bare, '@') ? HIDDEN : bare;
 }
 
 void cu_destinations_describe(const struct cu_config *config, cu_setting_visitor *each,

@@ -33,6 +33,16 @@ static const struct {
       SYSTEMD_POD("/kubepods.slice/*/kubepods-*-pod*.slice")}},
 };
 
+static bool has_dots(struct cu_bytes path)
+{
+    struct cu_bytes name;
+
+    while (cu_take_until(&path, '/', &name))
+        if (cu_text_is(name, ".") || cu_text_is(name, ".."))
+            return true;
+    return false;
+}
+
 int cu_pattern_add(struct cu_config *config, const char *pattern)
 {
     size_t size = strlen(pattern);
@@ -45,7 +55,7 @@ int cu_pattern_add(struct cu_config *config, const char *pattern)
         return cu_fail(-EINVAL, "a pattern leaves out the mount point: write /agents/*");
     if (strchr(pattern, '[') || strstr(pattern, "**"))
         return cu_fail(-EINVAL, "a pattern's only wildcards are * and ?, each within one name");
-    if (memmem(pattern, size, "//", 2) || strstr(pattern, "/./") || strstr(pattern, "/../"))
+    if (memmem(pattern, size, "//", 2) || has_dots(cu_span(pattern, size)))
         return cu_fail(-EINVAL, "a pattern with //, . or .. would match no cgroup's path");
     if (size >= CU_PATTERN_SIZE)
         return cu_fail(-EINVAL, "a pattern is over the limit of %d bytes", CU_PATTERN_SIZE - 1);

@@ -155,6 +155,18 @@ TEST_EACH(a_comment_starts_after_a_blank_and_outside_quotes, CU_COUNT(comments))
     ck_assert_str_eq(config.host, comments[_i][1]);
 }
 
+static const char *const remarks[] = {"# note: \u201cso\u201d", "; \u00e0 voir\u00a0: non",
+                                      "  #pattern = /a\u200b"};
+
+TEST_EACH(a_line_that_is_a_comment_may_hold_what_a_setting_may_not, CU_COUNT(remarks))
+{
+    CU_AUTO_BUF struct cu_buf text = {0};
+
+    cu_buf_printf(&text, "[log]\n%s\nhold = yes\n", remarks[_i]);
+    assert_ok(read_bytes(cu_buf_view(&text)));
+    ck_assert(config.hold);
+}
+
 TEST(long_text_is_kept_whole_or_refused)
 {
     struct cu_clause clause;
@@ -203,6 +215,14 @@ static const char *const in_force[][2] = {
      "\nalgorithms = ES256\nleeway = 0s\nshape = spiffe\nscope_claim = s\n"},
     {"[issuer a]\nissuer = i\nkeys = k\naudience = a\nkeys_url = https://me:p@w@idp.test/a@b?key=k",
      "\nkeys_url = https://idp.test/a@b\n"},
+    {"[issuer a]\nissuer = i\nkeys = k\naudience = a\nkeys_url = https://me:p/w?d@idp.test/k",
+     "\nkeys_url = https://idp.test/k\n"},
+    {"[issuer a]\nissuer = i\nkeys = k\naudience = a\nkeys_url = https://[::1]:8443/a@b",
+     "\nkeys_url = https://[::1]:8443/a@b\n"},
+    {"[export e]\nto = https://me:p/w@w.test/x", "\nto = https://w.test/x\n"},
+    {"[export e]\nto = https://w.test:8443/x?token=a@b", "\nto = https://w.test:8443/x\n"},
+    {"[export e]\nto = https://to/ken@w.test", "\nto = [hidden]\n"},
+    {"[export e]\nto = file:///var/log/a@b/events", "\nto = file:///var/log/a@b/events\n"},
     {"[rule mine]\non = read\npath = /a/*\npath = /b",
      "\n[rule mine]\nenabled = yes\nseverity = medium\non = read\npath = /a/*\npath = /b\n"},
     {"[rule mine]\nseverity = LOW\non = exec\nenabled = off\nreason = a\033b",

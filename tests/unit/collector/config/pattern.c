@@ -43,6 +43,8 @@ static const char *const faults[][2] = {
     {"/job-[0-9]", "only wildcards"},
     {"/agents//*", "would match no"},
     {"/a/../b", "would match no"},
+    {"/a/..", "would match no"},
+    {"/a/.", "would match no"},
 };
 
 TEST_EACH(a_pattern_that_would_not_do_what_it_seems_to_is_refused, CU_COUNT(faults))
