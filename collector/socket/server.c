@@ -145,12 +145,12 @@ void cu_server_owe_receipt(struct cu_server *server, struct cu_client *client)
 static int send_receipts(struct cu_client *client)
 {
     CU_AUTO_BUF struct cu_buf lines = {0};
+    ssize_t sent;
 
     for (; client->receipts; client->receipts--)
         cu_buf_puts(&lines, "{\"type\":\"recorded\"}\n");
-    if (lines.size &&
-        send(client->channel.fd, lines.data, lines.size, MSG_NOSIGNAL) != (ssize_t)lines.size &&
-        errno != EPIPE)
+    sent = lines.size ? send(client->channel.fd, lines.data, lines.size, MSG_NOSIGNAL) : 0;
+    if (sent < 0 ? errno != EPIPE : (size_t)sent < lines.size)
         return cu_fail(-ENOBUFS, "the client does not read its replies");
     return 0;
 }
