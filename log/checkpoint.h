@@ -14,6 +14,19 @@ struct cu_checkpoint {
 void cu_checkpoint_put(const struct cu_checkpoint *checkpoint, const struct cu_identity *identity,
                        struct cu_buf *out);
 
+/* Takes those lines, whatever name the first has. */
+bool cu_checkpoint_take(struct cu_bytes *text, struct cu_bytes *name, struct cu_checkpoint *out);
+
+/* A signature line by anyone. Splitting gives false if it is none. */
+void cu_signature_line_put(const char *name, struct cu_bytes blob, struct cu_buf *out);
+bool cu_signature_line_split(struct cu_bytes line, struct cu_bytes *name, struct cu_bytes *base64);
+
+/* The log's own, which is put after a blank line. Parsing does not check the signature. */
+void cu_log_line_put(const struct cu_signature *signature, const struct cu_identity *identity,
+                     struct cu_buf *out);
+bool cu_log_line_parse(struct cu_bytes line, const struct cu_identity *identity,
+                       struct cu_signature *signature);
+
 void cu_checkpoint_sign(const struct cu_checkpoint *checkpoint, const struct cu_identity *identity,
                         const struct cu_key *key, struct cu_buf *out);
 

@@ -9,29 +9,16 @@ enum {
     NOTE_COSIGNATURE = 4
 };
 
-struct note_key {
-    uint8_t type;
-    struct cu_public key;
-};
-
-struct log_blob {
-    uint8_t key_id[4];
-    struct cu_signature signature;
-};
-
 struct __attribute__((packed)) witness_blob {
     uint8_t key_id[4];
     uint64_t seconds; /* Big-endian. */
     struct cu_signature signature;
 };
 
-static bool take_name(struct cu_bytes *in, char separator, struct cu_witness *witness)
+static bool set_name(struct cu_bytes name, struct cu_witness *witness)
 {
-    struct cu_bytes name;
-
     *witness = (struct cu_witness){0};
-    if (!cu_take_until(in, separator, &name) || !name.size || name.size > CU_WITNESS_NAME_MAX ||
-        !cu_text_is_plain(name))
+    if (!name.size || name.size > CU_WITNESS_NAME_MAX || !cu_text_is_plain(name))
         return false;
     memcpy(witness->name, name.data, name.size);
     return !strpbrk(witness->name, " +");
@@ -39,12 +26,12 @@ static bool take_name(struct cu_bytes *in, char separator, struct cu_witness *wi
 
 int cu_witness_parse(struct cu_bytes text, struct cu_witness *witness)
 {
-    struct note_key note;
-    struct cu_bytes id;
+    struct cu_note_key note;
+    struct cu_bytes name, id;
     struct cu_hash hash;
 
-    if (!take_name(&text, '+', witness) || !cu_take_until(&text, '+', &id) ||
-        !cu_unhex(id, witness->key_id, sizeof witness->key_id) ||
+    if (!cu_take_until(&text, '+', &name) || !set_name(name, witness) ||
+        !cu_take_until(&text, '+', &id) || !cu_unhex(id, witness->key_id, sizeof witness->key_id) ||
         !cu_unbase64(text, &note, sizeof note))
         return cu_fail(-EINVAL, "it is not NAME+ID+KEY, with a name of at most %d bytes",
                        CU_WITNESS_NAME_MAX);
@@ -64,21 +51,15 @@ bool cu_witness_is(const struct cu_witness *a, const struct cu_witness *b)
     return !memcmp(a->key_id, b->key_id, sizeof a->key_id) && !strcmp(a->name, b->name);
 }
 
-static bool take_mark(struct cu_bytes *line)
-{
-    struct cu_bytes mark;
-
-    return cu_starts_with(*line, cu_str(CU_SIGNATURE_MARK)) &&
-           cu_take_span(line, strlen(CU_SIGNATURE_MARK), &mark);
-}
-
 bool cu_cosignature_parse(struct cu_bytes line, struct cu_witness *witness,
                           struct cu_cosignature *cosignature)
 {
+    struct cu_bytes name, base64;
     struct witness_blob blob;
 
-    if (!take_mark(&line) || !take_name(&line, ' ', witness) ||
-        !cu_unbase64(line, &blob, sizeof blob) || be64toh(blob.seconds) > CU_NUMBER_MAX / CU_SECOND)
+    if (!cu_signature_line_split(line, &name, &base64) || !set_name(name, witness) ||
+        !cu_unbase64(base64, &blob, sizeof blob) ||
+        be64toh(blob.seconds) > CU_NUMBER_MAX / CU_SECOND)
         return false;
     memcpy(witness->key_id, blob.key_id, sizeof blob.key_id);
     cosignature->witness = witness;
@@ -87,37 +68,20 @@ bool cu_cosignature_parse(struct cu_bytes line, struct cu_witness *witness,
     return true;
 }
 
-static bool is_by_log(struct cu_bytes line, const struct cu_identity *identity,
-                      struct cu_signature *signature)
-{
-    struct log_blob blob;
-    struct cu_bytes name;
-
-    if (!take_mark(&line) || !cu_take_until(&line, ' ', &name) ||
-        !cu_text_is(name, identity->origin) || !cu_unbase64(line, &blob, sizeof blob) ||
-        memcmp(blob.key_id, identity->key_id, sizeof blob.key_id) != 0)
-        return false;
-    *signature = blob.signature;
-    return true;
-}
-
 bool cu_note_take(struct cu_bytes *text, const struct cu_identity *identity,
                   struct cu_cosignature *note, struct cu_bytes *signatures)
 {
-    struct cu_checkpoint *checkpoint = &note->claim.checkpoint;
     struct cu_bytes rest = *text, line;
     bool is_signed = false;
 
-    if (!cu_text_take_line(&rest, &line) || !cu_text_is(line, identity->origin) ||
-        !cu_text_take_line(&rest, &line) || !cu_text_number(line, &checkpoint->size) ||
-        !cu_text_take_line(&rest, &line) ||
-        !cu_unbase64(line, &checkpoint->root, sizeof checkpoint->root))
+    if (!cu_checkpoint_take(&rest, &line, &note->claim.checkpoint) ||
+        !cu_text_is(line, identity->origin))
         return false;
     *signatures = rest;
     for (struct cu_bytes ahead = rest;
          cu_text_take_line(&ahead, &line) && cu_starts_with(line, cu_str(CU_SIGNATURE_MARK));
          rest = ahead)
-        is_signed = is_signed || is_by_log(line, identity, &note->by_log);
+        is_signed = is_signed || cu_log_line_parse(line, identity, &note->by_log);
     signatures->size -= rest.size;
     if (is_signed)
         *text = rest;
@@ -144,26 +108,16 @@ int cu_notes_each(struct cu_bytes text, const struct cu_identity *identity,
     }
 }
 
-static void put_line(const char *name, struct cu_bytes blob, struct cu_buf *out)
-{
-    cu_buf_printf(out, CU_SIGNATURE_MARK "%s ", name);
-    cu_buf_base64(out, blob);
-    cu_buf_putc(out, '\n');
-}
-
 void cu_note_put(const struct cu_cosignature *cosignature, const struct cu_identity *identity,
                  struct cu_buf *out)
 {
-    struct log_blob log = {.signature = cosignature->by_log};
     struct witness_blob witness = {.seconds = htobe64(cosignature->time / CU_SECOND),
                                    .signature = cosignature->by_witness};
 
-    memcpy(log.key_id, identity->key_id, sizeof log.key_id);
     memcpy(witness.key_id, cosignature->witness->key_id, sizeof witness.key_id);
     cu_checkpoint_put(&cosignature->claim.checkpoint, identity, out);
-    cu_buf_putc(out, '\n');
-    put_line(identity->origin, cu_span(&log, sizeof log), out);
-    put_line(cosignature->witness->name, cu_span(&witness, sizeof witness), out);
+    cu_log_line_put(&cosignature->by_log, identity, out);
+    cu_signature_line_put(cosignature->witness->name, cu_span(&witness, sizeof witness), out);
 }
 
 bool cu_signed_by_log(const struct cu_cosignature *cosignature, const struct cu_identity *identity)

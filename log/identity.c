@@ -13,16 +13,10 @@ enum {
     NOTE_ED25519 = 1
 };
 
-/* A key as a C2SP signed note has it. */
-struct note_key {
-    uint8_t type;
-    struct cu_public key;
-};
-
 void cu_identity_init(struct cu_identity *identity, struct cu_public header,
                       struct cu_public checkpoint)
 {
-    struct note_key note = {NOTE_ED25519, checkpoint};
+    struct cu_note_key note = {NOTE_ED25519, checkpoint};
     struct cu_hash hash =
         cu_sha256(cu_str("custody log v1\n"), CU_BYTES_OF(header), CU_BYTES_OF(checkpoint));
     CU_AUTO_BUF struct cu_buf hex = {0};
@@ -43,7 +37,7 @@ static void put_key_name(const struct cu_identity *identity, struct cu_buf *out)
 
 void cu_identity_format(const struct cu_identity *identity, struct cu_buf *out)
 {
-    struct note_key note = {NOTE_ED25519, identity->checkpoint};
+    struct cu_note_key note = {NOTE_ED25519, identity->checkpoint};
 
     cu_buf_puts(out, TITLE "\nheader ");
     cu_buf_base64(out, CU_BYTES_OF(identity->header));
@@ -78,7 +72,7 @@ static const char *parse(struct cu_bytes text, struct cu_identity *out)
     CU_AUTO_BUF struct cu_buf expected = {0};
     struct cu_bytes value, part, name;
     struct cu_public header;
-    struct note_key note;
+    struct cu_note_key note;
 
     if (!text.size)
         return "it is empty";

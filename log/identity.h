@@ -4,6 +4,12 @@
 #include "log/keys.h"
 #include "schema/record.h"
 
+/* A key as a C2SP signed note has it. */
+struct cu_note_key {
+    uint8_t type;
+    struct cu_public key;
+};
+
 struct cu_identity {
     struct cu_public header;     /* Signs the first segment's header. */
     struct cu_public checkpoint; /* Signs checkpoints. */

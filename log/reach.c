@@ -24,13 +24,11 @@ int cu_reach_write(int store_dir, const struct cu_checkpoint *reach)
 int cu_reach_read(int store_dir, struct cu_checkpoint *reach)
 {
     CU_AUTO_BUF struct cu_buf file = {0};
-    struct cu_bytes text, title, size, root;
+    struct cu_bytes text, title;
 
     CU_TRY(cu_file_read_text(store_dir, CU_REACH_FILE, FILE_MAX, &file));
     text = cu_buf_view(&file);
-    if (!cu_text_take_line(&text, &title) || !cu_text_is(title, TITLE) ||
-        !cu_text_take_line(&text, &size) || !cu_text_number(size, &reach->size) ||
-        !cu_text_take_line(&text, &root) || !cu_unbase64(root, &reach->root, sizeof reach->root))
+    if (!cu_checkpoint_take(&text, &title, reach) || !cu_text_is(title, TITLE))
         return cu_fail(-EINVAL, "the file `" CU_REACH_FILE "` is malformed");
     return 0;
 }
