@@ -47,17 +47,11 @@ struct cu_tracked *cu_tracked_adopt(struct cu_collector *c, uint32_t number)
     return sandbox;
 }
 
-static void set_if_any(struct cu_record *record, enum cu_field field, struct cu_bytes text)
-{
-    if (text.size)
-        cu_set_bytes(record, field, text);
-}
-
 void cu_birth_describe(const struct cu_birth *birth, struct cu_record *record)
 {
-    set_if_any(record, CU_F_SANDBOX_NAME, birth->name);
-    set_if_any(record, CU_F_CONTAINER, birth->container);
-    set_if_any(record, CU_F_POD, birth->pod);
+    cu_set_if_any(record, CU_F_SANDBOX_NAME, birth->name);
+    cu_set_if_any(record, CU_F_CONTAINER, birth->container);
+    cu_set_if_any(record, CU_F_POD, birth->pod);
     cu_set_bytes(record, CU_F_CHAIN,
                  birth->delegation ? cu_buf_view(&birth->delegation->hops) : cu_str(""));
 }
@@ -100,8 +94,8 @@ int cu_tracked_announce(struct cu_collector *c, struct cu_tracked *sandbox, stru
     else
         labels = cu_labels_of(cgroup);
     cu_set_number(&record, CU_F_TIME, cu_to_wall(c, time));
-    set_if_any(&record, CU_F_CONTAINER, cu_str(labels.container));
-    set_if_any(&record, CU_F_POD, cu_str(labels.pod));
+    cu_set_if_any(&record, CU_F_CONTAINER, cu_str(labels.container));
+    cu_set_if_any(&record, CU_F_POD, cu_str(labels.pod));
     cu_birth_describe(birth, &record);
     if (!birth->name.size)
         cu_set_bytes(&record, CU_F_SANDBOX_NAME,

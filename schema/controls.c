@@ -1,5 +1,7 @@
 #include "schema/controls.h"
 
+#include "base/term.h"
+
 static int fact_of(const json_t *facts, struct cu_bytes name, json_int_t *out)
 {
     CU_AUTO_BUF struct cu_buf key = {0};
@@ -13,18 +15,6 @@ static int fact_of(const json_t *facts, struct cu_bytes name, json_int_t *out)
     return 0;
 }
 
-static void put_grouped(struct cu_buf *out, json_int_t number)
-{
-    CU_AUTO_BUF struct cu_buf digits = {0};
-
-    cu_buf_decimal(&digits, (uint64_t)number);
-    for (size_t i = 0; i < digits.size; i++) {
-        if (i && (digits.size - i) % 3 == 0)
-            cu_buf_putc(out, ',');
-        cu_buf_putc(out, digits.data[i]);
-    }
-}
-
 /* {FACT} is its value, and {FACT|ONE|MANY} is that and the words that agree with it. */
 static int put_sentence(struct cu_buf *out, struct cu_bytes form, const json_t *facts)
 {
@@ -36,7 +26,7 @@ static int put_sentence(struct cu_buf *out, struct cu_bytes form, const json_t *
         if (!cu_take_until(&form, '}', &part) || !cu_take_until(&part, '|', &name))
             break;
         CU_TRY(fact_of(facts, name, &value));
-        put_grouped(out, value);
+        cu_put_count(out, (uint64_t)value);
         if (cu_take_until(&part, '|', &one)) {
             cu_buf_putc(out, ' ');
             cu_buf_put(out, value == 1 ? one : part);

@@ -83,6 +83,13 @@ static inline void cu_set_bytes(struct cu_record *record, enum cu_field field,
     record->values[field].bytes = bytes;
 }
 
+static inline void cu_set_if_any(struct cu_record *record, enum cu_field field,
+                                 struct cu_bytes bytes)
+{
+    if (bytes.size)
+        cu_set_bytes(record, field, bytes);
+}
+
 static inline void cu_set_text(struct cu_record *record, enum cu_field field, const char *text)
 {
     cu_set_bytes(record, field, cu_str(text));

@@ -2,12 +2,6 @@
 #include "collector/decode/parts.h"
 #include "collector/net/hello.h"
 
-static void set_if_any(struct cu_record *record, enum cu_field field, struct cu_bytes value)
-{
-    if (value.size)
-        cu_set_bytes(record, field, value);
-}
-
 void cu_decode_dns(struct cu_decoding *decoding)
 {
     struct cu_dns *dns = &decoding->decoder->dns;
@@ -15,13 +9,13 @@ void cu_decode_dns(struct cu_decoding *decoding)
 
     cu_decode_socket(decoding);
     cu_dns_read(decoding->parts[CU_PART_PAYLOAD].bytes, dns);
-    set_if_any(record, CU_F_NAME, cu_buf_view(&dns->name));
-    set_if_any(record, CU_F_QUESTION, cu_str(dns->question));
+    cu_set_if_any(record, CU_F_NAME, cu_buf_view(&dns->name));
+    cu_set_if_any(record, CU_F_QUESTION, cu_str(dns->question));
     /* What the sandbox sends is a question, whatever it says that it is. */
     if (decoding->event.type != CU_EVENT_ANSWER)
         return;
     cu_set_text(record, CU_F_RCODE, dns->rcode);
-    set_if_any(record, CU_F_ANSWERS, cu_buf_view(&dns->answers));
+    cu_set_if_any(record, CU_F_ANSWERS, cu_buf_view(&dns->answers));
     if (dns->cut)
         cu_set_flag(record, CU_F_TRUNCATED);
 }
@@ -31,7 +25,7 @@ void cu_decode_hello(struct cu_decoding *decoding)
     struct cu_bytes message = decoding->parts[CU_PART_PAYLOAD].bytes;
 
     cu_decode_socket(decoding);
-    set_if_any(decoding->record, CU_F_NAME, cu_hello_name(message));
+    cu_set_if_any(decoding->record, CU_F_NAME, cu_hello_name(message));
     if (message.size == CU_PAYLOAD_MAX && !cu_has(decoding->record, CU_F_NAME))
         cu_set_flag(decoding->record, CU_F_TRUNCATED);
 }

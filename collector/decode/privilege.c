@@ -86,12 +86,6 @@ static bool take_struct(const struct cu_decoding *decoding, enum cu_role role, v
     return cu_take(&bytes, out, size);
 }
 
-static void set_items(struct cu_decoding *decoding, enum cu_field field, const struct cu_buf *items)
-{
-    if (items->size)
-        cu_set_bytes(decoding->record, field, cu_buf_view(items));
-}
-
 /* The names of the flags, and then the event's own text of options. */
 static void set_options(struct cu_decoding *decoding, const struct flag_name *names, uint32_t flags)
 {
@@ -105,7 +99,7 @@ static void set_options(struct cu_decoding *decoding, const struct flag_name *na
         cu_texts_add(items, text->bytes);
     if (text->flags & CU_PART_CUT)
         cu_set_flag(decoding->record, CU_F_TRUNCATED);
-    set_items(decoding, CU_F_OPTIONS, items);
+    cu_set_if_any(decoding->record, CU_F_OPTIONS, cu_buf_view(items));
 }
 
 static void add_item(struct cu_buf *items, struct cu_buf *item)
@@ -161,7 +155,7 @@ static void list_changes(struct cu_decoding *decoding, const struct cu_change *c
         cu_buf_printf(&item, "%s=%016llx", sets[i], change->after.capabilities[i]);
         add_item(items, &item);
     }
-    set_items(decoding, CU_F_SETTINGS, items);
+    cu_set_if_any(decoding->record, CU_F_SETTINGS, cu_buf_view(items));
 }
 
 static void list_asked_ids(struct cu_decoding *decoding, const struct cu_change *change)
@@ -180,7 +174,7 @@ static void list_asked_ids(struct cu_decoding *decoding, const struct cu_change 
         cu_buf_printf(&item, "%" PRId64, id == UINT32_MAX ? -1 : (int64_t)id);
         add_item(items, &item);
     }
-    set_items(decoding, CU_F_OPTIONS, items);
+    cu_set_if_any(decoding->record, CU_F_OPTIONS, cu_buf_view(items));
 }
 
 /* Only an exec can give a process what it could not have taken for itself. */
@@ -323,7 +317,7 @@ void cu_decode_bpf(struct cu_decoding *decoding)
     snprintf(number, sizeof number, "%" PRIu32, program.type);
     type = libbpf_bpf_prog_type_str(program.type);
     cu_texts_add(items, cu_str(type ? type : number));
-    set_items(decoding, CU_F_OPTIONS, items);
+    cu_set_if_any(decoding->record, CU_F_OPTIONS, cu_buf_view(items));
 }
 
 void cu_decode_module(struct cu_decoding *decoding)

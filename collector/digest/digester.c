@@ -140,30 +140,18 @@ __attribute__((noreturn)) static void be_digester(struct cu_station *station, in
     _exit(0);
 }
 
-int cu_digester_start(struct cu_digester *digester, struct cu_station *station)
+int cu_digester_start(struct cu_child *digester, struct cu_station *station)
 {
     CU_AUTO_BUF struct cu_buf path = {0};
-    CU_AUTO_FD int inspector = -1, other_end = -1;
+    CU_AUTO_FD int inspector = -1;
     pid_t self = getpid();
-    int pair[2];
 
     cu_buf_printf(&path, "%s/" CU_INSPECTOR_PIN, cu_buf_str(&station->sensor.pins));
     inspector = bpf_obj_get(cu_buf_str(&path));
-    if (inspector < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+    if (inspector < 0)
         return cu_fail_errno("cannot start the digester");
-    digester->channel = pair[0];
-    other_end = pair[1];
-    digester->pid = fork();
-    if (digester->pid == 0)
-        be_digester(station, other_end, inspector, self);
-    return digester->pid < 0 ? cu_fail_errno("cannot start the digester") : 0;
-}
-
-void cu_digester_stop(struct cu_digester *digester)
-{
-    if (digester->pid <= 0)
-        return;
-    kill(digester->pid, SIGKILL);
-    waitpid(digester->pid, NULL, 0);
-    cu_fd_drop(&digester->channel);
+    CU_TRY(cu_child_fork(digester, SOCK_SEQPACKET, "digester"));
+    if (!digester->pid)
+        be_digester(station, digester->channel, inspector, self);
+    return 0;
 }

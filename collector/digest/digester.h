@@ -2,19 +2,13 @@
  * file. So the collector never opens a sandbox's file, and one that hangs holds up only itself. */
 #pragma once
 
-#include <sys/types.h>
-
 #include "base/hash.h"
 #include "collector/digest/locate.h"
+#include "collector/keeper/child.h"
 #include "collector/keeper/station.h"
 
 /* How long after the collector has read an exec its digests may take. */
 #define CU_DIGEST_PATIENCE (10 * CU_SECOND)
-
-struct cu_digester {
-    pid_t pid;
-    int channel; /* Takes questions and gives answers, a packet each, in any order. */
-};
 
 struct cu_ticket {
     uint64_t slot, serial;
@@ -33,6 +27,6 @@ struct cu_answer {
     uint32_t held; /* The ctime has moved, so the hash is good only if the process ran till then. */
 };
 
-/* The child lets go of the station, and ends with its parent. */
-int cu_digester_start(struct cu_digester *digester, struct cu_station *station);
-void cu_digester_stop(struct cu_digester *digester);
+/* The child lets go of the station, and ends with its parent. Its channel takes questions and gives
+ * answers, a packet each, in any order. */
+int cu_digester_start(struct cu_child *digester, struct cu_station *station);

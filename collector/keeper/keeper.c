@@ -70,8 +70,7 @@ static void silence(void)
 __attribute__((noreturn)) static void be_collector(struct keeper *keeper, int channel)
 {
     struct cu_station *station = &keeper->station;
-    struct cu_digester digester = {0};
-    struct cu_spawner spawner = {0};
+    struct cu_child digester = {0}, spawner = {0};
     int r;
 
     /* Signals stay blocked: the keeper says when to stop, by closing the channel. */
@@ -92,8 +91,8 @@ __attribute__((noreturn)) static void be_collector(struct keeper *keeper, int ch
         r = cu_collect(&(struct cu_inheritance){&station->store, &station->sensor, station->status,
                                                 keeper->options->config, station->listener, channel,
                                                 digester.channel, spawner.channel});
-    cu_spawner_stop(&spawner);
-    cu_digester_stop(&digester);
+    cu_child_stop(&spawner);
+    cu_child_stop(&digester);
     if (explain_tampering(r, station->store.path) < 0)
         snprintf(station->status->alarm, sizeof station->status->alarm, "%s", cu_error());
     _exit(r < 0);

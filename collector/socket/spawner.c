@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 enum {
     CHANNEL = 3,
@@ -135,28 +134,12 @@ __attribute__((noreturn)) static void be_spawner(struct cu_station *station, int
     _exit(0);
 }
 
-int cu_spawner_start(struct cu_spawner *spawner, struct cu_station *station)
+int cu_spawner_start(struct cu_child *spawner, struct cu_station *station)
 {
-    CU_AUTO_FD int other_end = -1;
-    int pair[2];
-
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-        return cu_fail_errno("cannot start the spawner");
-    spawner->channel = pair[0];
-    other_end = pair[1];
-    spawner->pid = fork();
-    if (spawner->pid == 0)
-        be_spawner(station, other_end);
-    return spawner->pid < 0 ? cu_fail_errno("cannot start the spawner") : 0;
-}
-
-void cu_spawner_stop(struct cu_spawner *spawner)
-{
-    if (spawner->pid <= 0)
-        return;
-    kill(spawner->pid, SIGKILL);
-    waitpid(spawner->pid, NULL, 0);
-    cu_fd_drop(&spawner->channel);
+    CU_TRY(cu_child_fork(spawner, SOCK_STREAM, "spawner"));
+    if (!spawner->pid)
+        be_spawner(station, spawner->channel);
+    return 0;
 }
 
 int cu_spawner_ask(struct cu_channel *channel, const json_t *request, uid_t user)
