@@ -15,6 +15,6 @@ static inline bool cu_caught_up(const struct cu_tracked *sandbox)
     return sandbox->at.ring == cu_ring_head(sandbox->ring);
 }
 
-/* The kernel counts skipped program runs without saying whose they were. So each is a gap in
- * every live sandbox. */
+/* The kernel counts skipped program runs without saying whose they were. So each is a gap in every
+ * live sandbox that was exposed to it. */
 int cu_intake_missed(struct cu_collector *c);

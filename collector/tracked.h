@@ -1,4 +1,4 @@
-/* A sandbox's life: starting it, finding it again after a restart, and seeing that it has ended. */
+/* A sandbox's life: starting it, and seeing that it has ended. */
 #pragma once
 
 #include "collector/core.h"

@@ -86,7 +86,7 @@ struct cu_verifier {
 
 void cu_verifier_free(struct cu_verifier *verifier);
 
-/* Begins after a segment, taking its header on trust. Only recovery may. */
+/* Begins after a segment, taking its header on trust. Only recovery and scouts may. */
 void cu_verifier_start_after(struct cu_verifier *verifier, const struct cu_header *header);
 
 /* Checks the next segment. Gives -EBADMSG for tampering, with `at` saying where. Only the last

@@ -1,4 +1,5 @@
-/* What the config says about identity, findings, secrets and reports, made ready for use. */
+/* What the config says about identity, findings, resolvers, secrets and reports, made ready for
+ * use. */
 #pragma once
 
 #include "collector/identity/token.h"

@@ -141,7 +141,8 @@ static int apply(struct cu_issuers *issuers, const struct cu_clause *clause)
     return cu_clause_unknown(clause, cu_buf_str(&keys));
 }
 
-bool cu_issuer_is_trust_domain(const struct cu_issuer *issuer)
+/* True if it is known by a SPIFFE trust domain, and not by an `iss`. */
+static bool is_trust_domain(const struct cu_issuer *issuer)
 {
     return cu_starts_with(cu_str(issuer->issuer), cu_str(SPIFFE_SCHEME));
 }
@@ -159,7 +160,7 @@ static int complete(const struct cu_issuers *issuers, struct cu_issuer *issuer)
         if (other->line < issuer->line && !strcmp(other->issuer, issuer->issuer))
             return cu_fail(-EINVAL, "[issuer %s] has the same issuer as [issuer %s]", issuer->name,
                            other->name);
-    domain = cu_issuer_is_trust_domain(issuer);
+    domain = is_trust_domain(issuer);
     if (domain && strchr(issuer->issuer + strlen(SPIFFE_SCHEME), '/'))
         return cu_fail(-EINVAL, "a trust domain has no path: write issuer = spiffe://DOMAIN");
     if (!issuer->mapping.shape)
@@ -285,7 +286,7 @@ const struct cu_issuer *cu_issuer_of(const struct cu_issuers *issuers, const jso
     const struct cu_issuer *issuer, *by_domain = NULL;
 
     CU_MAP_EACH (issuer, &issuers->by_name) {
-        if (!cu_issuer_is_trust_domain(issuer)) {
+        if (!is_trust_domain(issuer)) {
             if (named && !strcmp(named, issuer->issuer))
                 return issuer;
         } else if (in_domain(cu_member(claims, "sub"), issuer->issuer)) {

@@ -34,8 +34,5 @@ int cu_issuers_parse(const struct cu_config *config, struct cu_issuers **out);
 /* Gives each issuer's settings, with the defaults for its algorithms, leeway and shape. */
 void cu_issuers_describe(const struct cu_issuers *issuers, cu_setting_visitor *each, void *context);
 
-/* True if it is known by a SPIFFE trust domain, and not by an `iss`. */
-bool cu_issuer_is_trust_domain(const struct cu_issuer *issuer);
-
 /* The issuer that unchecked claims say they are from, or NULL. */
 const struct cu_issuer *cu_issuer_of(const struct cu_issuers *issuers, const json_t *claims);

@@ -9,7 +9,6 @@
 
 enum {
     MATCHED = CU_ON_READ | CU_ON_WRITE | CU_ON_EXEC | CU_ON_CONNECT,
-    NAME_MAX_SIZE = 64,
     SIEVE_BITS = 1 << 14,
 };
 
@@ -274,12 +273,9 @@ static struct rule *add_rule(struct cu_rules *rules, struct cu_rule is)
 static int read_clause(struct cu_rules *rules, const struct cu_clause *clause)
 {
     struct rule *rule = cu_map_get(&rules->by_name, cu_str(clause->name));
-    size_t size = strlen(clause->name);
 
-    if (size > NAME_MAX_SIZE ||
-        strspn(clause->name, "abcdefghijklmnopqrstuvwxyz0123456789_-") != size)
-        return cu_fail(-EINVAL, "a rule's name is at most %d letters, digits, _ and -",
-                       NAME_MAX_SIZE);
+    if (clause->name[strspn(clause->name, "abcdefghijklmnopqrstuvwxyz0123456789_-")])
+        return cu_fail(-EINVAL, "a rule's name has only letters, digits, _ and -");
     if (!rule && cu_map_size(&rules->by_name) == CU_RULES_MAX)
         return cu_fail(-EINVAL, "over the limit of %d rules", CU_RULES_MAX);
     if (!rule) {

@@ -72,7 +72,7 @@ static int aim(struct bpf_program *program)
     return cu_fail(-ENOENT, "the kernel has no function %s", functions);
 }
 
-bool cu_is_hook(const struct bpf_program *program)
+static bool is_hook(const struct bpf_program *program)
 {
     enum bpf_attach_type type = bpf_program__expected_attach_type(program);
 
@@ -96,7 +96,7 @@ static int fit_hooks(struct bpf_object *object, uint32_t lanes)
     bpf_object__for_each_program (program, object) {
         if (lanes == 1 && cu_is_later_lane(program))
             bpf_program__set_autoload(program, false);
-        else if (cu_is_hook(program))
+        else if (is_hook(program))
             CU_TRY(aim(program));
     }
     return 0;
