@@ -229,6 +229,15 @@ TEST_LIMIT(the_gaps_that_a_verdict_lists, 32 * MIB)
     ck_assert_uint_eq(standings.gap_count, 100000 + over);
 }
 
+/* Each of these segments counts as 4 KiB, and the first is damaged. */
+TEST_LIMIT(the_segments_that_recovery_verifies, 64 * MIB)
+{
+    fixture_reset();
+    fixture_fill(256 / 4 + (unsigned)over);
+    fixture_flip(fixture_segment(0), fixture_frame(0, 2) - 1, 1);
+    ck_assert_int_eq(fixture_open(), over ? 0 : -EBADMSG);
+}
+
 TEST_LIMIT(a_witnesss_name, 8 * MIB)
 {
     const uint8_t typed_key[33] = {4};

@@ -3,6 +3,7 @@
 #include "collector/identity/extension.h"
 #include "launch/lines.h"
 #include "launch/reporter.h"
+#include "schema/access.h"
 #include "tests/unit/limits/cap.h"
 #include "tests/unit/log/fixture.h"
 
@@ -40,6 +41,44 @@ TEST_LIMIT(the_hops_of_one_via, 8 * MIB)
         json_array_append_new(json_object_get(request, "via"),
                               json_pack("{ss ss}", "type", "tool", "id", "t"));
     assert_limit(cu_launch_check(request), "limit of 64 hops");
+}
+
+TEST_LIMIT(the_hops_of_a_chain, 8 * MIB)
+{
+    CU_AUTO_DELEGATION struct cu_delegation delegation = {0};
+    CU_AUTO_JSON json_t *request = json_object();
+    CU_AUTO_BUF struct cu_buf held = {0};
+    struct cu_asker asker = {.inside = true};
+
+    for (size_t i = 0; i < 63 + over; i++)
+        cu_buf_put(&held, hop_of(20));
+    asker.held = cu_buf_view(&held);
+    assert_limit(cu_delegation_read(&collector.terms, request, &asker, &delegation), "64 hops");
+}
+
+TEST_LIMIT(each_name_of_a_launch, 8 * MIB)
+{
+    static const char *const keys[] = {"name", "container", "pod", "as", "call_id"};
+
+    for (size_t i = 0; i < CU_COUNT(keys); i++) {
+        CU_AUTO_JSON json_t *request = json_pack("{ss}", keys[i], letters(256 + over));
+
+        assert_limit(cu_launch_check(request), "limit of 256 bytes");
+    }
+}
+
+TEST_LIMIT(the_sandboxes_of_an_access, 8 * MIB)
+{
+    const struct cu_id id = {0};
+    struct cu_access access = {.sandboxes = CU_BYTES_OF(id)};
+    CU_AUTO_JSON json_t *request = cu_access_take_request(&access);
+    json_t *ids = json_object_get(request, "sandboxes");
+    CU_AUTO_BUF struct cu_buf held = {0};
+    struct cu_record record = {0};
+
+    for (size_t i = 1; i < 1000 + over; i++)
+        json_array_append(ids, json_array_get(ids, 0));
+    assert_limit(cu_access_describe(request, &(struct ucred){0}, &record, &held), "1 to 1000");
 }
 
 TEST_LIMIT(a_chain_with_its_grants, 8 * MIB)
