@@ -3,13 +3,8 @@
 import re
 
 import pytest
-from harness import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def prose(page):
-    return re.sub(r"(?s)```.*?```", "", page.read_text())
+from .pages import PAGES, prose
 
 
 def anchors(page):
@@ -19,12 +14,12 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+    for file, anchor in re.findall(r'(?:\]\(|src=")(?!https?:)([^)#"]*)#?([^)"]*)', prose(page)):
         target = page.parent / file if file else page
         assert target.exists(), file
         assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
 
 
 def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text()))
-    assert listed == {page.name for page in PAGES[1:]}
+    listed = re.findall(r"\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text().partition("## Docs")[2])
+    assert sorted(listed) == [page.name for page in PAGES[1:]]

@@ -1,0 +1,57 @@
+"""What the manual shows and test_commands.py does not run: for each, the test that takes the same
+step, or the reason why none can. A key is how the command starts."""
+
+import re
+
+SERVICE = "installed/test_service.py::"
+INSTALLS = SERVICE + "test_it_records_once_started_and_is_confined"
+UPGRADES = SERVICE + "test_an_upgrade_and_a_stop_lose_nothing_of_a_live_sandbox"
+REMOVES = SERVICE + "test_removal_leaves_only_the_store_and_the_settings"
+SLICE = SERVICE + "test_a_container_in_an_attached_slice"
+PACKAGE = "installed/test_package.py::"
+
+ELSEWHERE = {
+    "scripts/demo": "run/test_demo.py::test_the_demo_records_shows_verifies_and_catches",
+    "scripts/build": PACKAGE + "test_a_fresh_clone_installs_and_records_once_it_is_gone",
+    'sudo apt install "$(scripts/package)"': (
+        PACKAGE + "test_installed_it_records_and_removed_it_leaves_the_store"
+    ),
+    "sudo cmake --install build": INSTALLS,
+    "sudo systemd-sysusers": INSTALLS,
+    "sudo systemctl enable --now custody": INSTALLS,
+    "sudo systemctl restart custody": UPGRADES,
+    "sudo systemctl start job42.slice": SLICE,
+    "sudo systemctl stop job42.slice": SLICE,
+    "sudo systemctl disable --now custody": REMOVES,
+    "sudo xargs rm < build/install_manifest.txt": REMOVES,
+}
+
+CANNOT = {
+    "scripts/test": "It is what runs this suite.",
+    "scripts/test-arm64": "It emulates another processor, for longer than CI has.",
+    "scripts/vm": "scripts/test runs it, beside this suite.",
+    "scripts/fuzz": "scripts/test runs it, beside this suite.",
+    "sudo /usr/bin/python3 -m pytest": "It is this suite.",
+    "bench/run": "A benchmark needs the machine to itself.",
+    "docker run": "The tests have no Docker.",
+    "sudo jailer": "The tests have no Firecracker.",
+    "sudo systemctl daemon-reload": "It would reload the host's units.",
+    "sudo userdel custody-export": "It would change the host's accounts.",
+}
+
+# The ini blocks that are not custody's settings, by a line of each.
+OTHER_SETTINGS = {
+    "[Unit]": SERVICE + "test_a_unit_attaches_itself",
+    "[custody:ocsf]": "The tests have no Splunk.",
+}
+
+
+def listed_as(command):
+    """The keys that stand for a command's parts, or none unless each part has one."""
+    keys = set()
+    for part in re.split(r"&&|[|;]", re.sub(r" #.*", "", command.text)):
+        fitting = {key for key in ELSEWHERE | CANNOT if f"{part.strip()} ".startswith(f"{key} ")}
+        if not fitting:
+            return set()
+        keys |= fitting
+    return keys
