@@ -175,17 +175,6 @@ static __always_inline void add_version(struct draft *draft, enum cu_role role, 
     part_end(draft, role, 0);
 }
 
-/* For a task that shares its descriptors with no other. */
-static __always_inline struct file *own_file(struct task_struct *task, __u32 fd)
-{
-    struct files_struct *files = PEEK(task, files);
-    struct fdtable *table = PEEK(files, fdt);
-
-    if (fd >= PEEK(table, max_fds))
-        return NULL;
-    return (struct file *)peek(PEEK(table, fd) + fd, sizeof(struct file *));
-}
-
 struct deferred {
     struct callback_head___version *work;
     const struct cred *opener;
@@ -225,7 +214,7 @@ GLOBAL int add_script_version(struct draft *draft, __u64 address, __u32 passed)
 
     if (!draft)
         return 0;
-    consider(&deferred, own_file(draft->task, passed));
+    consider(&deferred, file_in_table(draft->task, passed));
     deferred.work = PEEK((struct task_struct___version *)draft->task, task_works);
     bpf_loop(DEFERRED_STEPS, deferred_step, &deferred, 0);
     if (deferred.work || !deferred.script)
@@ -250,7 +239,7 @@ static __always_inline void add_versions(struct draft *draft, struct linux_binpr
 SEC("syscall")
 int cu_inspect(struct cu_inspection *inspection)
 {
-    struct file *file = own_file((void *)bpf_get_current_task(), inspection->fd);
+    struct file *file = file_in_table((void *)bpf_get_current_task(), inspection->fd);
     struct cu_version version = {};
 
     read_version(&version, (__u64)file);

@@ -170,14 +170,21 @@ static __always_inline void add_cwd(struct draft *draft, enum cu_role role)
 }
 
 /* The file behind one of the task's descriptors, or NULL. */
+static __always_inline struct file *file_in_table(struct task_struct *task, __u32 fd)
+{
+    struct files_struct *files = PEEK(task, files);
+    struct fdtable *table = PEEK(files, fdt);
+
+    if (fd >= PEEK(table, max_fds))
+        return NULL;
+    return (struct file *)peek(PEEK(table, fd) + fd, sizeof(struct file *));
+}
+
+/* The same, for a task that may share its descriptors: it notes what the event rests on. */
 static __always_inline struct file *file_at(struct draft *draft, __u32 fd)
 {
-    struct files_struct *files = PEEK(draft->task, files);
-    struct fdtable *table = PEEK(files, fdt);
-    struct file *file = NULL;
+    struct file *file = file_in_table(draft->task, fd);
 
-    if (fd < PEEK(table, max_fds))
-        file = (struct file *)peek(PEEK(table, fd) + fd, sizeof(struct file *));
     /* No stamp tells of an empty place being filled. */
     if (!file || draft->event.error == EBADF || draft->basis.fd_count > 1) {
         rely(draft, ON_TABLE);

@@ -49,6 +49,7 @@ int cu_try_hooks(struct bpf_object *object, bool attached)
     };
     /* The kernel counts runs only while this is open. */
     CU_AUTO_FD int counting = bpf_enable_stats(BPF_STATS_RUN_TIME);
+    CU_AUTO_BUF struct cu_buf idle = {0};
 
     if (counting < 0)
         return cu_fail(counting, "cannot count the runs of programs: %s", strerror(-counting));
@@ -62,8 +63,9 @@ int cu_try_hooks(struct bpf_object *object, bool attached)
             return cu_fail_errno("cannot attach %s", trials[i].program);
         syscall(trials[i].call, with[0], with[1], with[2], with[3], 0L, 0L);
         if (!has_run(program))
-            return cu_fail(-ENOENT, "this kernel has inlined the function that %s is on",
-                           trials[i].program);
+            cu_buf_printf(&idle, "%s%s", idle.size ? ", " : "", trials[i].program);
     }
+    if (idle.size)
+        return cu_fail(-ENOENT, "this kernel has inlined the function under %s", cu_buf_str(&idle));
     return 0;
 }
