@@ -59,8 +59,9 @@ static int refuse_host(scmp_filter_ctx filter)
 
 static int refuse_network(scmp_filter_ctx filter)
 {
-    CU_TRY(seccomp_rule_add(filter, REFUSE, SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_NE, AF_UNIX)));
-    return seccomp_rule_add(filter, REFUSE, SCMP_SYS(socketpair), 1, SCMP_A0(SCMP_CMP_NE, AF_UNIX));
+    CU_TRY(seccomp_rule_add(filter, REFUSE, SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_NE, AF_UNIX, 0)));
+    return seccomp_rule_add(filter, REFUSE, SCMP_SYS(socketpair), 1,
+                            SCMP_A0(SCMP_CMP_NE, AF_UNIX, 0));
 }
 
 static int build_and_load(scmp_filter_ctx filter, unsigned powers)
