@@ -122,6 +122,17 @@ static struct handle handle_of(const struct cu_version *version)
     }
 }
 
+/* The kernel writes a blank or a backslash in a mount's path as a backslash and three digits. */
+static void put_unescaped(struct cu_buf *out, struct cu_bytes path)
+{
+    struct cu_bytes digits;
+
+    for (uint8_t byte; cu_take(&path, &byte, 1); cu_buf_putc(out, (char)byte))
+        if (byte == '\\' && cu_take_span(&path, 3, &digits))
+            byte =
+                (uint8_t)(digits.data[0] << 6 | (digits.data[1] & 7) << 3 | (digits.data[2] & 7));
+}
+
 /* Opens a mount's directory, if this line of the process's mountinfo is about the device. */
 static int open_mount(uint32_t pid, struct cu_bytes line, uint32_t device)
 {
@@ -140,7 +151,7 @@ static int open_mount(uint32_t pid, struct cu_bytes line, uint32_t device)
         return -1;
     text.size = 0;
     cu_buf_printf(&text, "/proc/%u/root", pid);
-    cu_buf_put(&text, fields[POINT]);
+    put_unescaped(&text, fields[POINT]);
     return open(cu_buf_str(&text), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 

@@ -48,7 +48,7 @@ def digester_of(daemon):
 
 @contextlib.contextmanager
 def mounted(kind, directory):
-    point, image = directory / kind, directory / f"{kind}.image"
+    point, image = directory / f"my {kind}\\", directory / f"{kind}.image"
     if kind not in Path("/proc/filesystems").read_text().split():
         pytest.skip(f"this kernel has not loaded {kind}")
     point.mkdir()
