@@ -13,6 +13,9 @@ static int add_finding(struct cu_collector *c, const struct cu_rule *rule,
                    CU_F_BACKED, CU_F_INHERITED, CU_F_CALL, CU_F_TARGET_PID, CU_F_RESOURCE);
     if ((cu_is_about_privilege(cause) || cu_peer_name(cause).size) && cu_has(cause, CU_F_NAME))
         cu_set_bytes(&finding, CU_F_NAME, cu_get_bytes(cause, CU_F_NAME));
+    /* With no process to take its chain from, as when a socket has outlived one. */
+    if (!cu_has(cause, CU_F_PID) && cu_has(cause, CU_F_CHAIN_ID))
+        cu_set_number(&finding, CU_F_CHAIN_ID, cu_get_number(cause, CU_F_CHAIN_ID));
     cu_set_number(&finding, CU_F_TYPE, CU_FINDING);
     if (cu_has_failed(cause))
         cu_set_flag(&finding, CU_F_FAILED);
