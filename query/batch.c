@@ -96,7 +96,7 @@ static int bind_chain(struct cu_batch *batch, int64_t key, const struct cu_recor
     CU_TRY(cu_db_next(row));
     stored = cu_db_bytes(row, 0);
     if (cu_record_decode(&stored, &definition) < 0)
-        return cu_fail(-EUCLEAN, "the index is damaged");
+        return cu_db_corrupt();
     cu_definition_bind(&definition, record);
     cu_record_encode(&definition, &encoded);
     cu_buf_put(&name, cu_get_bytes(&definition, CU_F_SANDBOX_NAME));

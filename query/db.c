@@ -5,6 +5,11 @@ static int failed(sqlite3 *db)
     return cu_fail(-EUCLEAN, "cannot use the index: %s", sqlite3_errmsg(db));
 }
 
+int cu_db_corrupt(void)
+{
+    return cu_fail(-EUCLEAN, "the index is corrupt");
+}
+
 int cu_db_open(const char *path, int flags, sqlite3 **db)
 {
     CU_AUTO_DB sqlite3 *opened = NULL;

@@ -68,3 +68,6 @@ uint64_t cu_db_number(sqlite3_stmt *rows, int column);
 
 /* Valid until the next row. */
 struct cu_bytes cu_db_bytes(sqlite3_stmt *rows, int column);
+
+/* Fails for a value in the index that cannot be right, so that it is rebuilt. */
+int cu_db_corrupt(void);

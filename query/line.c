@@ -120,6 +120,8 @@ static void put_subject(struct cu_buf *out, struct cu_record *rest)
         put_bare(out, rest, CU_F_QUESTION, " ");
         put_bare(out, rest, CU_F_RCODE, " ");
     }
+    if (cu_type_of(rest) == CU_PROCESS_BPF || cu_type_of(rest) == CU_PROCESS_MODULE)
+        put_bare(out, rest, CU_F_NAME, " ");
     put_bare(out, rest, CU_F_PROTOCOL, " ");
     if (cu_address_is_unix(rest)) {
         put_bare(out, rest, CU_F_ADDRESS, " ");

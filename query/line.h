@@ -17,7 +17,7 @@ void cu_put_outcome(struct cu_buf *out, const struct cu_record *record);
 /* Appends "user alice (verified)", with the id cut to `id_columns`. */
 void cu_put_hop(struct cu_buf *out, const struct cu_record *hop, size_t id_columns);
 
-/* Appends "write /work; connect nothing; until 2026-03-01 10:00:00". */
+/* Appends "until 2026-03-01 10:00:00; write /work; connect none". */
 void cu_put_grant(struct cu_buf *out, const struct cu_grant *grant);
 
 #define CU_ARROW " → "

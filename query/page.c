@@ -41,6 +41,16 @@ bool cu_page_end(struct cu_page *page)
     return cut;
 }
 
+void cu_page_end_with(struct cu_page *page, size_t from, const struct cu_buf *tail,
+                      bool (*fit)(struct cu_buf *text, size_t from, size_t columns))
+{
+    struct cu_buf *line = &page->line;
+
+    fit(line, from, cu_room(cu_span(line->data, from), page->columns, cu_width(cu_buf_view(tail))));
+    cu_buf_put(line, cu_buf_view(tail));
+    cu_page_end(page);
+}
+
 /* Whether the line has room for the item; or, empty as it is, never will. */
 static bool takes(const struct cu_page *page, struct cu_bytes item, size_t reserve)
 {

@@ -36,6 +36,10 @@ struct cu_buf *cu_page_begin(struct cu_page *page, const char *label, enum cu_co
 /* Ends the line, cutting it to fit. True if it had to. */
 bool cu_page_end(struct cu_page *page);
 
+/* Ends it with `tail` kept whole, and what lies between byte `from` and that cut by `fit`. */
+void cu_page_end_with(struct cu_page *page, size_t from, const struct cu_buf *tail,
+                      bool (*fit)(struct cu_buf *text, size_t from, size_t columns));
+
 /* Continues the line with the items, `joint` after each but the last, and ends it. It takes at most
  * `lines` in all, and counts what does not fit. */
 void cu_page_flow(struct cu_page *page, const struct cu_items *items, const char *joint,

@@ -7,11 +7,6 @@ enum {
     PIECE_LEAST = 16,
 };
 
-static int corrupt(void)
-{
-    return cu_fail(-EUCLEAN, "the index is corrupt");
-}
-
 /* SQLite notices damage to its own structures, but not to a value. */
 static int64_t checksum(const struct cu_piece *piece, struct cu_bytes hole)
 {
@@ -29,7 +24,7 @@ int cu_piece_read(sqlite3_stmt *row, struct cu_piece *piece, struct cu_bytes *ho
                                cu_db_number(row, 4),
                                cu_db_number(row, 5)};
     *hole = cu_db_bytes(row, 7);
-    return sqlite3_column_int64(row, 6) == checksum(piece, *hole) ? 0 : corrupt();
+    return sqlite3_column_int64(row, 6) == checksum(piece, *hole) ? 0 : cu_db_corrupt();
 }
 
 static int put_piece(sqlite3 *db, const struct cu_piece *piece, struct cu_bytes hole)
@@ -52,11 +47,11 @@ int cu_cutter_resume(struct cu_cutter *cutter, const struct cu_cursor *end)
                         CU_DB_VALUES(cu_db_uint(end->segment))));
     CU_TRY(r = cu_db_next(row));
     if (!r)
-        return corrupt();
+        return cu_db_corrupt();
     CU_TRY(cu_piece_read(row, &cutter->whole, &hole));
     cu_hole_reset(&cutter->whole_hole, cutter->whole.from.seq);
     if (cutter->whole.end != end->offset || cu_hole_join(&cutter->whole_hole, hole) < 0)
-        return corrupt();
+        return cu_db_corrupt();
     cutter->last_leaf = cutter->whole_hole.last_leaf;
     return 0;
 }

@@ -15,6 +15,7 @@ enum {
     MEMORY_MAX = 64 * 1024 * 1024,
     INDENT_MAX = 12,
     SHORT_DIGEST = 6,
+    REASON_KEPT = 23,
 };
 
 /* A process while it runs one command. One that execs again goes on as its own last child. */
@@ -28,6 +29,7 @@ struct node {
     bool ran, cut, replaced;
     bool digested, scripted, installed; /* Of the script if there is one, or else the executable. */
     struct cu_hash digest;
+    uint8_t reason_size, reason[REASON_KEPT]; /* Why there is none. */
     uint8_t *words; /* Its arguments if it `ran` a command, and otherwise its task name. */
     size_t words_size;
 };
@@ -127,13 +129,16 @@ static bool is_installed(struct cu_bytes path)
 static int note_digest(struct tree *tree, struct node *node, const struct cu_event *event)
 {
     struct cu_record exec = *event->record;
-    struct cu_bytes digest;
+    struct cu_bytes digest, reason;
 
     CU_TRY(cu_lookahead_complete(&tree->ahead, tree->index, &tree->filter, event->seq, &exec));
     node->scripted = cu_has(&exec, CU_F_SCRIPT);
     node->installed = is_installed(cu_get_bytes(&exec, node->scripted ? CU_F_SCRIPT : CU_F_PATH));
     digest = cu_get_bytes(&exec, node->scripted ? CU_F_SCRIPT_SHA256 : CU_F_SHA256);
     node->digested = cu_take(&digest, &node->digest, sizeof node->digest);
+    reason = cu_get_bytes(&exec, node->scripted ? CU_F_SCRIPT_REASON : CU_F_REASON);
+    node->reason_size = (uint8_t)CU_MIN(reason.size, sizeof node->reason);
+    cu_take(&reason, node->reason, node->reason_size);
     return 0;
 }
 
@@ -183,12 +188,39 @@ static void put_branches(struct cu_buf *line, const struct node *node, bool open
     cu_buf_puts(line, cu_colour(CU_PLAIN));
 }
 
+static void put_reason(struct cu_buf *out, struct cu_bytes reason)
+{
+    static const char *const wordings[][2] = {
+        {"changed", "file changed"},
+        {"maybe_changed", "file may have changed"},
+        {"gone", "file gone"},
+        {"writable", "file writable"},
+        {"filesystem", "untrusted filesystem"},
+        {"too_large", "file too large"},
+        {"busy", "too many waiting"},
+        {"timeout", "timed out"},
+        {"unreadable", "file unreadable"},
+        {"unidentified", "script not identified"},
+    };
+
+    for (size_t i = 0; i < CU_COUNT(wordings); i++) {
+        if (cu_equal(reason, cu_str(wordings[i][0]))) {
+            cu_buf_puts(out, wordings[i][1]);
+            return;
+        }
+    }
+    cu_put_word(out, reason);
+}
+
 static void put_fate(struct cu_buf *out, const struct node *node, bool sandbox_ended)
 {
     /* On every line it would bury the few programs that somebody brought along. */
     if (node->digested && !node->installed) {
         cu_buf_puts(out, "  sha256:");
         cu_buf_hex(out, cu_span(&node->digest, SHORT_DIGEST));
+    } else if (node->reason_size && !node->installed) {
+        cu_buf_puts(out, "  no digest: ");
+        put_reason(out, cu_span(node->reason, node->reason_size));
     }
     cu_buf_puts(out, "  (");
     if (node->status >= 0 || node->signal >= 0)
@@ -260,6 +292,9 @@ static void put_node_json(struct cu_buf *out, const struct node *node)
         cu_json_bool(out, "truncated", true);
     if (node->digested)
         cu_json_hex(out, node->scripted ? "script_sha256" : "sha256", CU_BYTES_OF(node->digest));
+    else if (node->reason_size)
+        cu_json_text(out, node->scripted ? "script_reason" : "reason",
+                     cu_span(node->reason, node->reason_size));
     if (node->replaced)
         cu_json_bool(out, "replaced", true);
     cu_ending_json(out, node->status, node->signal);

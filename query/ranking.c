@@ -119,14 +119,13 @@ static void put_rank(struct cu_buf *out, const struct cu_rank *rank)
     cu_json_close(out, '}');
 }
 
-void cu_ranking_json(const struct cu_ranking *ranking, const char *key, size_t most,
-                     struct cu_buf *out)
+void cu_ranking_json(const struct cu_ranking *ranking, const char *key, struct cu_buf *out)
 {
     cu_json_open(out, key, '{');
     cu_json_uint(out, "total", ranking->total);
-    cu_json_uint(out, "unlisted", cu_ranking_rest(ranking, most));
+    cu_json_uint(out, "unlisted", cu_ranking_rest(ranking, CU_JSON_ITEMS));
     cu_json_open(out, "items", '[');
-    for (size_t i = 0; i < most && i < ranking->size; i++)
+    for (size_t i = 0; i < CU_JSON_ITEMS && i < ranking->size; i++)
         put_rank(out, ranking->ranks[i]);
     cu_buf_puts(out, "]}");
 }

@@ -4,6 +4,10 @@
 #include "base/map.h"
 #include "schema/record.h"
 
+enum {
+    CU_JSON_ITEMS = 100
+};
+
 struct cu_rank {
     struct cu_buf encoded; /* The fields that its records share. */
     uint64_t count;
@@ -39,6 +43,5 @@ void cu_rank_fields(const struct cu_rank *rank, struct cu_record *fields);
 /* How many records the first `ranks` ranks do not stand for. */
 uint64_t cu_ranking_rest(const struct cu_ranking *ranking, size_t ranks);
 
-/* Appends {"total", "unlisted", "items"}, with at most `most` items. */
-void cu_ranking_json(const struct cu_ranking *ranking, const char *key, size_t most,
-                     struct cu_buf *out);
+/* Appends {"total", "unlisted", "items"}, with at most CU_JSON_ITEMS items. */
+void cu_ranking_json(const struct cu_ranking *ranking, const char *key, struct cu_buf *out);

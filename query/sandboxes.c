@@ -64,7 +64,7 @@ static int read_sandbox(sqlite3_stmt *rows, struct cu_sandbox *sandbox)
     cu_buf_set(&sandbox->definition, cu_db_bytes(rows, 2));
     bytes = cu_buf_view(&sandbox->definition);
     if (cu_record_decode(&bytes, start) < 0 || !cu_has(start, CU_F_SANDBOX))
-        return cu_fail(-EUCLEAN, "the index is corrupt");
+        return cu_db_corrupt();
     memcpy(&sandbox->id, cu_get_bytes(start, CU_F_SANDBOX).data, sizeof sandbox->id);
     sandbox->started =
         cu_get_number(start, cu_type_of(start) == CU_SANDBOX_START ? CU_F_TIME : CU_F_SINCE);
@@ -207,7 +207,7 @@ static int read_gaps(sqlite3 *db, void *context)
         cu_buf_put(search->records, bytes);
         if (cu_record_decode(&bytes, &record) < 0 || bytes.size ||
             !cu_type_is(cu_type_of(&record), "gap"))
-            return cu_fail(-EUCLEAN, "the index is corrupt");
+            return cu_db_corrupt();
     }
     return r;
 }

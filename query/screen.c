@@ -12,7 +12,6 @@
 
 enum {
     LINES_MAX = 100,
-    NAME_COLUMNS = 28,
     HEAD_START = 4,
 };
 
@@ -22,6 +21,7 @@ struct view {
     const char *store;
     struct cu_page page;
     struct cu_items left_out;
+    bool crowded; /* There is no room for blank lines. */
 };
 
 static void free_view(struct view *view)
@@ -41,16 +41,10 @@ static void draw_plain(struct view *view, const char *label, const char *text)
     cu_page_end(&view->page);
 }
 
-/* Ends a line, with `tail` kept whole, and what lies between byte `from` and that cut to fit. */
-static void end_with(struct view *view, size_t from, const struct cu_buf *tail,
-                     bool (*fit)(struct cu_buf *text, size_t from, size_t columns))
+static void draw_blank(struct view *view)
 {
-    struct cu_buf *line = &view->page.line;
-
-    fit(line, from,
-        cu_room(cu_span(line->data, from), view->page.columns, cu_width(cu_buf_view(tail))));
-    cu_buf_put(line, cu_buf_view(tail));
-    cu_page_end(&view->page);
+    if (!view->crowded)
+        cu_page_end(&view->page);
 }
 
 static void leave_out(struct view *view, uint64_t count, const char *noun, const char *filter)
@@ -62,22 +56,6 @@ static void leave_out(struct view *view, uint64_t count, const char *noun, const
     cu_items_next(&view->left_out);
 }
 
-static void put_name(struct cu_buf *out, struct cu_bytes name)
-{
-    size_t start = out->size;
-
-    cu_put_word(out, name);
-    cu_fit_middle(out, start, NAME_COLUMNS);
-}
-
-static void put_times(struct cu_buf *out, uint64_t count)
-{
-    if (count == 1)
-        return;
-    cu_buf_puts(out, " ×");
-    cu_put_count(out, count);
-}
-
 static bool draw_title(struct view *view, size_t rows)
 {
     struct cu_bytes name = cu_get_bytes(&view->sandbox->start, CU_F_SANDBOX_NAME);
@@ -85,7 +63,7 @@ static bool draw_title(struct view *view, size_t rows)
 
     (void)rows;
     if (name.size) {
-        put_name(line, name);
+        cu_put_name(line, name);
         cu_buf_puts(line, ", ");
     }
     cu_put_short_id(line, view->sandbox);
@@ -111,18 +89,18 @@ static bool draw_findings(struct view *view, size_t rows)
         size_t start;
 
         cu_rank_fields(findings->ranks[i], &fields);
-        put_name(line, cu_get_bytes(&fields, CU_F_SEVERITY));
+        cu_put_name(line, cu_get_bytes(&fields, CU_F_SEVERITY));
         cu_buf_putc(line, ' ');
-        put_name(line, cu_op_of(&fields));
+        cu_put_name(line, cu_op_of(&fields));
         start = line->size;
         cu_put_subject(line, &fields);
         cu_buf_puts(&tail, cu_has(&fields, CU_F_FAILED) ? " (failed)" : "");
-        put_times(&tail, findings->ranks[i]->count);
+        cu_put_times(&tail, findings->ranks[i]->count);
         if (cu_has(&fields, CU_F_HOP_ID)) {
             cu_buf_puts(&tail, ", by ");
-            put_name(&tail, cu_get_bytes(&fields, CU_F_HOP_ID));
+            cu_put_name(&tail, cu_get_bytes(&fields, CU_F_HOP_ID));
         }
-        end_with(view, start, &tail, cu_fit_middle);
+        cu_page_end_with(&view->page, start, &tail, cu_fit_middle);
     }
     leave_out(view, cu_ranking_rest(findings, shown), "finding", "--kind finding");
     return shown < findings->size;
@@ -200,8 +178,8 @@ static bool draw_launched(struct view *view, size_t rows)
         cu_buf_printf(&result, "could not be run: %s; ", cu_errno_name(launched->error));
     cu_put_result(&result, view->sandbox);
     cu_buf_putc(&result, ')');
-    end_with(view, start, &result, cu_fit);
-    cu_page_end(&view->page);
+    cu_page_end_with(&view->page, start, &result, cu_fit);
+    draw_blank(view);
     return false;
 }
 
@@ -222,8 +200,8 @@ static void name_programs(const struct cu_ranking *programs, struct cu_items *it
         cu_rank_fields(programs->ranks[i], &fields);
         path = cu_get_bytes(&fields, CU_F_PATH);
         cu_take_span(&path, cu_directory_of(path).size, &directory);
-        put_name(&items->text, path);
-        put_times(&items->text, programs->ranks[i]->count);
+        cu_put_name(&items->text, path);
+        cu_put_times(&items->text, programs->ranks[i]->count);
         cu_items_next(items);
     }
 }
@@ -252,8 +230,8 @@ static bool draw_commands(struct view *view, size_t rows)
         line = heading(view, "");
         cu_put_coloured(line, CU_DIM, "$ ");
         cu_put_words(line, cu_get_bytes(&fields, CU_F_ARGV), cu_has(&fields, CU_F_TRUNCATED));
-        put_times(&times, commands->ranks[i]->count);
-        end_with(view, CU_LABEL_WIDTH, &times, cu_fit);
+        cu_put_times(&times, commands->ranks[i]->count);
+        cu_page_end_with(&view->page, CU_LABEL_WIDTH, &times, cu_fit);
     }
     leave_out(view, rest, "command", "--op exec");
     return rows < commands->size;
@@ -319,51 +297,31 @@ static bool draw_files(struct view *view, size_t rows)
     return count == rows;
 }
 
-/* Draws the first `rows` of a ranking, and gives how many there were. The first takes `*label`. */
-static size_t draw_attempts(struct view *view, const char **label, enum cu_colour colour,
-                            const struct cu_ranking *ranking, size_t rows)
-{
-    rows = CU_MIN(rows, ranking->size);
-    for (size_t i = 0; i < rows; i++) {
-        struct cu_buf *line = cu_page_begin(&view->page, CU_TAKE(*label, ""), colour);
-        CU_AUTO_BUF struct cu_buf outcome = {0};
-        struct cu_record fields;
-        size_t start;
-
-        cu_rank_fields(ranking->ranks[i], &fields);
-        cu_buf_puts(line, cu_type_info(cu_type_of(&fields))->op);
-        start = line->size;
-        cu_put_subject(line, &fields);
-        cu_put_outcome(&outcome, &fields);
-        put_times(&outcome, ranking->ranks[i]->count);
-        end_with(view, start, &outcome, cu_fit_middle);
-    }
-    return rows;
-}
-
 static bool draw_network(struct view *view, size_t rows)
 {
-    const struct cu_ranking *out = &view->summary->destinations, *in = &view->summary->listeners;
-    const char *label = "Network";
-    size_t shown = draw_attempts(view, &label, CU_BOLD, out, 1 + rows);
-    size_t listeners = draw_attempts(view, &label, CU_BOLD, in, 1 + rows - shown);
-    const struct cu_ranking *names = &view->summary->names;
-    size_t named = draw_attempts(view, &label, CU_BOLD, names, 1 + rows - shown - listeners);
+    size_t before = view->page.lines;
 
-    if (!shown && !listeners && !named)
-        draw_plain(view, label, "none");
-    leave_out(view,
-              cu_ranking_rest(out, shown) + cu_ranking_rest(in, listeners) +
-                  cu_ranking_rest(names, named),
-              "network call", "--kind net");
-    return shown + listeners + named < out->size + in->size + names->size;
+    leave_out(view, cu_reach_draw(&view->summary->reach, 1 + rows, &view->page), "network call",
+              "--kind net");
+    return view->page.lines - before > rows;
+}
+
+static bool draw_privilege(struct view *view, size_t rows)
+{
+    const struct cu_privilege *privilege = &view->summary->privilege;
+    CU_AUTO_BUF struct cu_buf filter = {0};
+    size_t before = view->page.lines;
+
+    cu_privilege_filter(privilege, &filter);
+    leave_out(view, cu_privilege_draw(privilege, rows, &view->page), "call", cu_buf_str(&filter));
+    return view->page.lines - before > rows;
 }
 
 static bool draw_refusals(struct view *view, size_t rows)
 {
     const struct cu_ranking *refusals = &view->summary->refusals;
     const char *label = "Refused";
-    size_t shown = draw_attempts(view, &label, CU_RED, refusals, 1 + rows);
+    size_t shown = cu_attempts_draw(refusals, 1 + rows, &label, CU_RED, &view->page);
 
     if (!shown)
         draw_plain(view, label, "none");
@@ -388,7 +346,7 @@ static void draw_gap_tally(struct view *view, const char *label, const struct cu
         if (!gaps->by_type[type])
             continue;
         cu_buf_puts(&causes.text, cu_type_info(type)->op);
-        put_times(&causes.text, gaps->by_type[type]);
+        cu_put_times(&causes.text, gaps->by_type[type]);
         cu_items_next(&causes);
     }
     cu_page_flow(&view->page, &causes, ", ", 1);
@@ -416,7 +374,7 @@ static bool draw_left_out(struct view *view, size_t rows)
     (void)rows;
     if (!view->left_out.count)
         return false;
-    cu_page_end(&view->page);
+    draw_blank(view);
     heading(view, "Left out");
     cu_page_flow(&view->page, &view->left_out, ", ", 2);
     line = heading(view, "See");
@@ -437,8 +395,9 @@ static bool draw_left_out(struct view *view, size_t rows)
 
 /* Each is true if it might use another row. */
 static bool (*const sections[])(struct view *view, size_t rows) = {
-    draw_title, draw_findings, draw_who,   draw_grant,   draw_when,     draw_posture, draw_launched,
-    draw_story, draw_commands, draw_files, draw_network, draw_refusals, draw_gaps,    draw_left_out,
+    draw_title,   draw_findings,  draw_who,      draw_grant,    draw_when,
+    draw_posture, draw_launched,  draw_story,    draw_commands, draw_files,
+    draw_network, draw_privilege, draw_refusals, draw_gaps,     draw_left_out,
 };
 
 struct layout {
@@ -485,6 +444,7 @@ void cu_summary_screen(const struct cu_summary *summary, struct cu_screen screen
     size_t lines = CU_MIN(screen.rows, LINES_MAX) - 1;
 
     draw(&view, &layout);
+    view.crowded = view.page.lines > lines;
     for (int round = 0; round < HEAD_START; round++)
         deal(&view, &layout, lines, true);
     while (deal(&view, &layout, lines, false))

@@ -302,7 +302,8 @@ static int copy_rows(struct cu_sql_source *source, struct visit *visit)
  * rows are copied more than three times. */
 static bool widen(struct visit *visit, const struct cu_filter *filter)
 {
-    bool earlier = filter->since<visit->since, later = filter->until> visit->until;
+    bool earlier = filter->since < visit->since;
+    bool later = filter->until > visit->until;
 
     if (earlier)
         visit->since = 0;

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/json.h"
+#include "query/attempts.h"
 #include "query/directories.h"
 #include "query/launched.h"
 #include "schema/outcome.h"
@@ -75,13 +76,18 @@ static void make_key(struct cu_steps *steps, const struct cu_event *event, struc
     }
 }
 
-static struct cu_step *step_for(struct cu_steps *steps, const struct cu_event *event)
+/* Leaves the event's key in `key`, and its hops in `scratch`. */
+static struct cu_step *find_step(struct cu_steps *steps, const struct cu_event *event)
 {
-    struct cu_step *step;
-
     steps->scratch.size = 0;
     make_key(steps, event, keep_hops(event, &steps->scratch));
-    step = cu_map_get(&steps->all, cu_buf_view(&steps->key));
+    return cu_map_get(&steps->all, cu_buf_view(&steps->key));
+}
+
+static struct cu_step *step_for(struct cu_steps *steps, const struct cu_event *event)
+{
+    struct cu_step *step = find_step(steps, event);
+
     if (!step && steps->memory >= MEMORY_MAX)
         return NULL;
     if (!step) {
@@ -150,7 +156,8 @@ static bool is_listed(const struct cu_deeds *deeds, struct cu_bytes encoded)
     return rest.size;
 }
 
-static void note_deed(struct cu_steps *steps, struct cu_deeds *deeds, struct cu_record record)
+/* False if it is like none that is listed, and there is no room for it. */
+static bool list_deed(struct cu_steps *steps, struct cu_deeds *deeds, struct cu_record record)
 {
     CU_AUTO_BUF struct cu_buf argv = {0};
 
@@ -165,21 +172,57 @@ static void note_deed(struct cu_steps *steps, struct cu_deeds *deeds, struct cu_
             cu_unset(&record, CU_F_NAME);
         CU_KEEP_FIELDS(&record, CU_F_TYPE, CU_F_PATH, CU_F_TO, CU_F_PROTOCOL, CU_F_ADDRESS,
                        CU_F_PORT, CU_F_NAME, CU_F_BACKED, CU_F_ERROR, CU_F_PENDING, CU_F_RULE,
-                       CU_F_SEVERITY, CU_F_METHOD, CU_F_URL, CU_F_STATUS);
+                       CU_F_SEVERITY, CU_F_CALL, CU_F_TARGET_PID, CU_F_METHOD, CU_F_URL,
+                       CU_F_STATUS);
         cut_texts(&record);
     }
     steps->scratch.size = 0;
     cu_record_encode(&record, &steps->scratch);
-    deeds->total++;
     if (is_listed(deeds, cu_buf_view(&steps->scratch)))
-        return;
-    if (deeds->kept == DEEDS_KEPT || steps->memory >= MEMORY_MAX) {
-        deeds->unlisted++;
-        return;
-    }
+        return true;
+    if (deeds->kept == DEEDS_KEPT || steps->memory >= MEMORY_MAX)
+        return false;
     deeds->kept++;
     steps->memory += steps->scratch.size;
     cu_buf_put(&deeds->first, cu_buf_view(&steps->scratch));
+    return true;
+}
+
+static void note_deed(struct cu_steps *steps, struct cu_deeds *deeds,
+                      const struct cu_record *record)
+{
+    deeds->total++;
+    deeds->unlisted += !list_deed(steps, deeds, *record);
+}
+
+static bool connects_to(const struct cu_record *deed, const struct cu_record *peer)
+{
+    return cu_type_of(deed) == CU_NET_CONNECT &&
+           cu_get_number(deed, CU_F_PORT) == cu_get_number(peer, CU_F_PORT) &&
+           cu_equal(cu_get_bytes(deed, CU_F_ADDRESS), cu_get_bytes(peer, CU_F_ADDRESS));
+}
+
+/* An outcome takes the place of its pending connect, in a step that lists a connect to that peer.
+ */
+static void note_outcome(struct cu_steps *steps, struct cu_deeds *reached,
+                         const struct cu_record *outcome)
+{
+    CU_AUTO_BUF struct cu_buf before = CU_TAKE(reached->first, (struct cu_buf){0});
+    struct cu_bytes rest = cu_buf_view(&before);
+    struct cu_record deed, ended = cu_attempt_of(outcome);
+    bool connected = false;
+
+    steps->memory -= before.size;
+    reached->kept = 0;
+    while (rest.size && cu_record_decode(&rest, &deed) == 0) {
+        bool same = connects_to(&deed, outcome);
+
+        connected |= same;
+        reached->unlisted +=
+            !list_deed(steps, reached, same && cu_has(&deed, CU_F_PENDING) ? ended : deed);
+    }
+    if (connected)
+        list_deed(steps, reached, ended);
 }
 
 /* `custody emit` and `custody hook` tell the story, and are no part of it. */
@@ -203,7 +246,7 @@ static enum cu_deed deed_of(const struct cu_record *record)
         return runs_reporter(record) ? CU_DEED_COUNT : CU_DEED_ran;
     if (cu_changes_file(record))
         return CU_DEED_changed;
-    if (cu_type_of(record) == CU_REPORT_HTTP || cu_is_destination(record))
+    if (cu_type_of(record) == CU_REPORT_HTTP || cu_tells_of_reach(record))
         return CU_DEED_reached;
     return CU_DEED_COUNT;
 }
@@ -216,6 +259,8 @@ void cu_steps_add(struct cu_steps *steps, const struct cu_event *event)
     enum cu_deed deed = deed_of(record);
     struct cu_step *step;
 
+    if (type == CU_NET_OUTCOME && (step = find_step(steps, event)))
+        note_outcome(steps, &step->deeds[CU_DEED_reached], record);
     if (!reports && deed == CU_DEED_COUNT)
         return;
     steps->prompts += type == CU_REPORT_PROMPT;
@@ -228,7 +273,7 @@ void cu_steps_add(struct cu_steps *steps, const struct cu_event *event)
     if (deed == CU_DEED_COUNT)
         note_report(steps, step, *record);
     else
-        note_deed(steps, &step->deeds[deed], *record);
+        note_deed(steps, &step->deeds[deed], record);
 }
 
 static void put_deeds(struct cu_buf *out, const char *key, const struct cu_deeds *deeds)

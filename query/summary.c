@@ -1,15 +1,12 @@
 #include "query/summary.h"
 
-#include <arpa/nameser.h>
-
 #include "base/json.h"
 #include "base/path.h"
 #include "query/scan.h"
 #include "schema/rulebook.h"
 
 enum {
-    ARGV_KEPT = 512,
-    JSON_ITEMS = 100,
+    ARGV_KEPT = 512
 };
 
 const char *const cu_change_names[CU_CHANGE_COUNT] = {
@@ -26,9 +23,8 @@ void cu_summary_free(struct cu_summary *summary)
     cu_ranking_free(&summary->programs);
     cu_ranking_free(&summary->commands);
     cu_directories_free(&summary->directories);
-    cu_ranking_free(&summary->destinations);
-    cu_ranking_free(&summary->listeners);
-    cu_ranking_free(&summary->names);
+    cu_reach_free(&summary->reach);
+    cu_ranking_free(&summary->privilege.calls);
     cu_ranking_free(&summary->refusals);
     cu_ranking_free(&summary->confinement.postures);
 }
@@ -98,64 +94,11 @@ static void note_change(struct cu_summary *summary, const struct cu_record *reco
                        type == CU_FILE_RENAME || type == CU_FILE_LINK ? to : path);
 }
 
-/* What a record tried, on what, and how that went. */
-static struct cu_record attempt_of(const struct cu_record *record)
+static void note_refusal(struct cu_ranking *refusals, const struct cu_record *record)
 {
-    struct cu_record fields = *record;
+    struct cu_record fields = cu_attempt_of(record);
 
-    if (!cu_has(record, CU_F_ADDRESS))
-        cu_unset(&fields, CU_F_NAME);
-    CU_KEEP_FIELDS(&fields, CU_F_TYPE, CU_F_PATH, CU_F_TO, CU_F_ACCESS, CU_F_PROTOCOL, CU_F_ADDRESS,
-                   CU_F_PORT, CU_F_NAME, CU_F_BACKED, CU_F_ERROR, CU_F_PENDING, CU_F_CALL,
-                   CU_F_TARGET_PID);
-    if (cu_type_of(record) == CU_NET_OUTCOME)
-        cu_set_number(&fields, CU_F_TYPE, CU_NET_CONNECT);
-    return fields;
-}
-
-static void note_attempt(struct cu_ranking *ranking, const struct cu_record *record)
-{
-    struct cu_record fields = attempt_of(record);
-
-    /* Lookups outnumber the connections that they are for. */
-    cu_ranking_add(ranking, &fields,
-                   !cu_has_failed(record) && cu_get_number(record, CU_F_PORT) != NS_DEFAULTPORT);
-}
-
-/* An outcome takes the place of its pending connect. */
-static void note_outcome(struct cu_ranking *destinations, const struct cu_record *outcome)
-{
-    static const int errors[] = {EINPROGRESS, EINTR, 0};
-    struct cu_record pending = attempt_of(outcome);
-
-    cu_set_flag(&pending, CU_F_PENDING);
-    for (size_t i = 0; i < CU_COUNT(errors); i++) {
-        cu_set_number(&pending, CU_F_ERROR, (uint64_t)errors[i]);
-        if (!errors[i])
-            cu_unset(&pending, CU_F_ERROR);
-        if (cu_ranking_retract(destinations, &pending)) {
-            note_attempt(destinations, outcome);
-            return;
-        }
-    }
-}
-
-/* Counts the names that no destination shows: those that only a ClientHello gave, and those that
- * a server would not resolve. */
-static void note_name(struct cu_ranking *names, const struct cu_record *record)
-{
-    struct cu_bytes rcode = cu_get_bytes(record, CU_F_RCODE);
-    struct cu_record fields = attempt_of(record);
-
-    if (!cu_has(record, CU_F_NAME))
-        return;
-    if (cu_type_of(record) == CU_NET_TLS && !cu_has(record, CU_F_BACKED)) {
-        cu_ranking_add(names, &fields, 1);
-    } else if (rcode.size && !cu_equal(rcode, cu_str("NOERROR"))) {
-        CU_KEEP_FIELDS(&fields, CU_F_TYPE, CU_F_NAME);
-        cu_set_bytes(&fields, CU_F_RCODE, rcode);
-        cu_ranking_add(names, &fields, 0);
-    }
+    cu_ranking_add(refusals, &fields, 0);
 }
 
 static void note_finding(struct cu_ranking *findings, const struct cu_event *event)
@@ -204,21 +147,17 @@ static int note_event(void *context, const struct cu_event *event)
     cu_totals_add(&summary->sandbox.totals, record);
     cu_steps_add(&summary->steps, event);
     if (cu_was_refused(record))
-        note_attempt(&summary->refusals, record);
+        note_refusal(&summary->refusals, record);
     if (cu_runs_command(record))
         note_command(summary, event);
     else if (cu_changes_file(record))
         note_change(summary, record);
     else if (type == CU_FILE_OPEN && !error)
         summary->reads++;
-    else if (cu_is_destination(record))
-        note_attempt(&summary->destinations, record);
-    else if (type == CU_NET_OUTCOME)
-        note_outcome(&summary->destinations, record);
-    else if (type == CU_NET_DNS || type == CU_NET_TLS)
-        note_name(&summary->names, record);
-    else if (type == CU_NET_LISTEN && !error)
-        note_attempt(&summary->listeners, record);
+    else if (cu_type_is(type, "net"))
+        cu_reach_add(&summary->reach, record);
+    else if (cu_is_about_privilege(record))
+        cu_privilege_add(&summary->privilege, record);
     else if (type == CU_SANDBOX_PAUSE || type == CU_SANDBOX_RESUME)
         note_pause(summary, record);
     else if (type == CU_FINDING)
@@ -251,9 +190,8 @@ int cu_summary_gather(struct cu_summary *summary, struct cu_index *index, const 
     cu_ranking_sort(&summary->findings, true);
     cu_ranking_sort(&summary->programs, false);
     cu_ranking_sort(&summary->commands, false);
-    cu_ranking_sort(&summary->destinations, true);
-    cu_ranking_sort(&summary->listeners, true);
-    cu_ranking_sort(&summary->names, true);
+    cu_reach_sort(&summary->reach);
+    cu_ranking_sort(&summary->privilege.calls, true);
     cu_ranking_sort(&summary->refusals, true);
     cu_ranking_sort(&summary->confinement.postures, true);
     summary->host_gaps_hidden = owner;
@@ -274,7 +212,7 @@ static void put_group(struct cu_buf *out, const struct cu_group *group)
 
 static void put_files(struct cu_buf *out, const struct cu_summary *summary)
 {
-    struct cu_group groups[JSON_ITEMS];
+    struct cu_group groups[CU_JSON_ITEMS];
     size_t count = cu_directories_group(&summary->directories, groups, CU_COUNT(groups));
 
     cu_json_open(out, "files", '{');
@@ -304,15 +242,14 @@ void cu_summary_json(const struct cu_summary *summary, struct cu_buf *out)
 {
     cu_json_open(out, NULL, '{');
     cu_sandbox_json(&summary->sandbox, out);
-    cu_ranking_json(&summary->findings, "findings", JSON_ITEMS, out);
+    cu_ranking_json(&summary->findings, "findings", out);
     cu_steps_json(&summary->steps, out);
-    cu_ranking_json(&summary->programs, "programs", JSON_ITEMS, out);
-    cu_ranking_json(&summary->commands, "commands", JSON_ITEMS, out);
+    cu_ranking_json(&summary->programs, "programs", out);
+    cu_ranking_json(&summary->commands, "commands", out);
     put_files(out, summary);
-    cu_ranking_json(&summary->destinations, "destinations", JSON_ITEMS, out);
-    cu_ranking_json(&summary->listeners, "listeners", JSON_ITEMS, out);
-    cu_ranking_json(&summary->names, "names", JSON_ITEMS, out);
-    cu_ranking_json(&summary->refusals, "refusals", JSON_ITEMS, out);
+    cu_reach_json(&summary->reach, out);
+    cu_ranking_json(&summary->privilege.calls, "privilege", out);
+    cu_ranking_json(&summary->refusals, "refusals", out);
     cu_confinement_json(&summary->confinement, out);
     cu_json_uint(out, "pauses", summary->pauses);
     cu_json_uint(out, "paused_ns", summary->paused_time);

@@ -4,7 +4,8 @@
 #include "query/confinement.h"
 #include "query/directories.h"
 #include "query/filter.h"
-#include "query/ranking.h"
+#include "query/privilege.h"
+#include "query/reach.h"
 #include "query/sandboxes.h"
 #include "query/steps.h"
 
@@ -37,9 +38,8 @@ struct cu_summary {
     struct cu_directories directories;
     uint64_t changes[CU_CHANGE_COUNT];
     uint64_t reads;
-    struct cu_ranking destinations;
-    struct cu_ranking listeners;
-    struct cu_ranking names; /* Those that no destination shows. */
+    struct cu_reach reach;
+    struct cu_privilege privilege;
     struct cu_ranking refusals;
     struct cu_confinement confinement;
     uint64_t pauses, paused_time, paused_since;

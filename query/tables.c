@@ -1,5 +1,7 @@
 #include "query/tables.h"
 
+#include "query/db.h"
+
 static void put_varint(struct cu_buf *out, uint64_t number)
 {
     for (; number >= 0x80; number >>= 7)
@@ -44,5 +46,5 @@ int cu_block_list_expand(struct cu_bytes list, uint32_t checksum, uint64_t segme
         checksum -= block_checksum(&block);
         cu_buf_add(out, &block, sizeof block);
     }
-    return checksum || list.size ? cu_fail(-EUCLEAN, "the index is corrupt") : 0;
+    return checksum || list.size ? cu_db_corrupt() : 0;
 }

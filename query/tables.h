@@ -4,7 +4,7 @@
 #include "log/reader.h"
 #include "query/totals.h"
 
-#define CU_INDEX_VERSION 3
+#define CU_INDEX_VERSION 4
 
 /* In place of a sandbox's key, for the parts that list every block of their segment. */
 #define CU_EVERY_SANDBOX (-1)

@@ -1,13 +1,14 @@
 #include "query/totals.h"
 
 #include "base/json.h"
+#include "query/attempts.h"
 
 void cu_totals_add(struct cu_totals *totals, const struct cu_record *record)
 {
     totals->records += !cu_is_restatement(record);
     totals->execs += cu_runs_command(record);
     totals->file_changes += cu_changes_file(record);
-    totals->connections += cu_reaches_out(record) && !cu_has_failed(record);
+    totals->connections += cu_tells_of_reach(record) && !cu_has_failed(record);
     totals->refusals += cu_was_refused(record);
     totals->findings += cu_type_of(record) == CU_FINDING;
     if (!cu_type_is(cu_type_of(record), "gap"))

@@ -4,7 +4,12 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "query/fit.h"
 #include "schema/record.h"
+
+enum {
+    NAME_COLUMNS = 28
+};
 
 /* Those that look like a space, or like the mark where text was cut. */
 static bool misleads(int32_t character)
@@ -54,6 +59,22 @@ void cu_put_word(struct cu_buf *out, struct cu_bytes word)
         put_escaped(out, word);
     }
     cu_buf_putc(out, '\'');
+}
+
+void cu_put_name(struct cu_buf *out, struct cu_bytes name)
+{
+    size_t start = out->size;
+
+    cu_put_word(out, name);
+    cu_fit_middle(out, start, NAME_COLUMNS);
+}
+
+void cu_put_times(struct cu_buf *out, uint64_t count)
+{
+    if (count == 1)
+        return;
+    cu_buf_puts(out, " ×");
+    cu_put_count(out, count);
 }
 
 void cu_put_words(struct cu_buf *out, struct cu_bytes texts, bool cut)

@@ -6,6 +6,12 @@
 /* Appends a word as a shell would take it: bare, in '...', or in $'...' with escapes. */
 void cu_put_word(struct cu_buf *out, struct cu_bytes word);
 
+/* The same, cut in the middle to leave room for others on its line. */
+void cu_put_name(struct cu_buf *out, struct cu_bytes name);
+
+/* Appends " ×3", or nothing for one. */
+void cu_put_times(struct cu_buf *out, uint64_t count);
+
 /* Appends each word of a TEXTS value, with spaces between, and a mark if it was `cut`. */
 void cu_put_words(struct cu_buf *out, struct cu_bytes texts, bool cut);
 

@@ -26,17 +26,20 @@ static void free_row(void *pointer)
     free(row);
 }
 
-#define EACH_ENDING(row, roster)                                                                   \
-    for (struct cu_bytes rest = cu_buf_view(&(roster)->ending);                                    \
-         cu_take(&rest, (void *)&(row), sizeof(void *));)
+static struct cu_roster_row *take_row(struct cu_bytes *pointers)
+{
+    struct cu_roster_row *row;
+
+    return cu_take(pointers, (void *)&row, sizeof(void *)) ? row : NULL;
+}
 
 void cu_roster_free(struct cu_roster *roster)
 {
     struct cu_roster_row *row;
 
     cu_map_clear(&roster->live, free_row);
-    EACH_ENDING(row, roster)
-    free_row(row);
+    for (struct cu_bytes rest = cu_buf_view(&roster->ending); (row = take_row(&rest));)
+        free_row(row);
     cu_buf_free(&roster->ending);
     for (size_t i = 0; i < roster->listed_count; i++)
         free_row(roster->listed[i]);
@@ -163,8 +166,8 @@ void cu_roster_commit(struct cu_roster *roster, const struct cu_verifier *verifi
 {
     struct cu_roster_row *row;
 
-    EACH_ENDING(row, roster)
-    retire(roster, row);
+    for (struct cu_bytes rest = cu_buf_view(&roster->ending); (row = take_row(&rest));)
+        retire(roster, row);
     roster->ending.size = 0;
     /* A sandbox that a segment does not restate is dropped, as the verifier drops it. */
     if (verifier->header.index >= roster->next_segment)

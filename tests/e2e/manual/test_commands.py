@@ -358,9 +358,12 @@ def test_finding_a_program_by_its_digest(host, block):
 def test_sql(host, block):
     key = host.give("deploy.pem", "")
     with Provider() as server:
-        work = f": <{key}; : <>/dev/tcp/127.0.0.1/{server.server_port}"
+        work = f": <{key}; echo >/dev/tcp/127.0.0.1/{server.server_port}"
+        work += "; unshare -u nsenter --uts=/proc/$$/ns/uts true; true"
         host.run("bash", "-c", work, flags=["--name", "leak", "--as", "alice"])
-    commonest, leaks = host.follow(block)
+    commonest, leaks, peers, far = host.follow(block)
+    assert int(peers.partition("127.0.0.1")[2].split()[0]) > 0
+    assert far.split()[-2:] == ["namespace", "setns"]
     assert commonest.split()[:2] == ["path", "runs"]
     assert ["leak", str(key), "127.0.0.1"] in [
         row[:1] + row[2:] for row in map(str.split, leaks.splitlines())

@@ -149,8 +149,10 @@ def test_every_view_speaks_of_names(daemon, public):
     shown = daemon.custody("show", "box").stdout
     assert f"connect tcp www.example.test:443 ({SITE})" in shown and "pending" not in shown
     assert f"tls tcp {SITE}:443 (claims fake.test)" in shown
+    assert f"{RESOLVER}:53" not in shown and " udp " not in shown
     summary = json.loads(daemon.custody("show", "--json", "box").stdout)
     assert where(summary["names"]["items"], name="none.test", rcode="NXDOMAIN")
+    assert where(summary["lookups"]["items"], name="www.example.test")
     lines = daemon.custody("query", "--address", "*.EXAMPLE.test").stdout
     assert f"net dns www.example.test A NOERROR udp {RESOLVER}:53 backed" in lines
     assert "other.test" not in lines

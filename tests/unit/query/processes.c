@@ -33,6 +33,29 @@ TEST(draws_commands_and_how_they_ended)
         "{\"depth\":1,\"pid\":102,\"ppid\":100,\"argv\":[\"sleep\",\"9\"],\"signal\":15}]}\n");
 }
 
+TEST(says_why_a_program_has_no_digest)
+{
+    static const char *const programs[][2] = {
+        {"/work/tool", "changed"}, {"/usr/bin/cc", "busy"}, {"/work/odd", "\033[2J"}};
+    STORY(story, 1);
+
+    story_start(story, 1, "demo", "alice", 1000);
+    for (size_t i = 0; i < CU_COUNT(programs); i++) {
+        struct cu_record *exec = story_record(story, CU_PROCESS_EXEC, 1, STORY_PID);
+
+        cu_set_text(exec, CU_F_PATH, programs[i][0]);
+        cu_set_text(exec, CU_F_REASON, programs[i][1]);
+        story_add(story);
+    }
+    story_finish(story, 1);
+    ck_assert_str_eq(SHOW(story, .tree = true),
+                     "100 /work/tool  no digest: file changed  (exec)\n"
+                     "└─100 /usr/bin/cc  (exec)\n"
+                     "  └─100 /work/odd  no digest: $'\\x1b[2J'  (exit 0)\n");
+    assert_mentions(SHOW(story, .tree = true, .json = true),
+                    "[\"/usr/bin/cc\"],\"reason\":\"busy\",");
+}
+
 TEST(a_very_deep_chain_keeps_its_lines_short)
 {
     STORY(story, CU_DEFAULT_SEGMENT_SIZE);

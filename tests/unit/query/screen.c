@@ -106,6 +106,123 @@ TEST(tells_of_a_command_that_could_not_be_run)
     assert_mentions(SHOW(story, .json = false), "not ended");
 }
 
+static struct cu_record *net(struct story *story, enum cu_type type, const char *protocol,
+                             const char *address, unsigned port)
+{
+    struct cu_record *record = story_record(story, type, 1, STORY_PID);
+
+    cu_set_text(record, CU_F_PROTOCOL, protocol);
+    cu_set_text(record, CU_F_ADDRESS, address);
+    cu_set_number(record, CU_F_PORT, port);
+    return record;
+}
+
+/* Only 127.0.0.53 backs its answers. */
+static void look_up(struct story *story, const char *server, const char *name, const char *rcode)
+{
+    static const enum cu_type types[] = {CU_NET_CONNECT, CU_NET_SEND, CU_NET_DNS, CU_NET_DNS};
+
+    for (size_t i = 0; i < CU_COUNT(types); i++) {
+        struct cu_record *record = net(story, types[i], "udp", server, 53);
+
+        if (types[i] == CU_NET_DNS)
+            cu_set_text(record, CU_F_NAME, name);
+        if (i == 3)
+            cu_set_text(record, CU_F_RCODE, rcode);
+        if (i == 3 && !strcmp(server, "127.0.0.53"))
+            cu_set_flag(record, CU_F_BACKED);
+        story_add(story);
+    }
+}
+
+TEST(tells_of_lookups_and_not_of_the_calls_that_carry_them)
+{
+    STORY(story, 1);
+
+    story_start(story, 1, "demo", "alice", 1000);
+    look_up(story, "127.0.0.53", "a.test", "NOERROR");
+    story_commit(story);
+    assert_mentions(SHOW(story, .json = false), "\nNetwork   looked up a.test\nRefused");
+    look_up(story, "127.0.0.53", "none.test", "NXDOMAIN");
+    look_up(story, "203.0.113.5", "b.test", "NOERROR");
+    net(story, CU_NET_CONNECT, "udp", "192.0.2.1", 443);
+    story_add(story);
+    story_connect(story, 1, "192.0.2.1", 443, 0);
+    story_finish(story, 1);
+    assert_mentions(SHOW(story, .json = false), "\nNetwork   connect tcp 192.0.2.1:443\n"
+                                                "          dns udp 203.0.113.5:53\n"
+                                                "          dns none.test NXDOMAIN\n"
+                                                "          looked up a.test, none.test, b.test\n"
+                                                "Refused");
+    assert_mentions(SHOW(story, .json = true), "\"lookups\":{\"total\":3,");
+    assert_mentions(LIST(story, true), "\"connections\":1,");
+    ck_assert_str_eq(SHOW(story, .story = true), "agent coder\n  connect tcp 192.0.2.1:443\n");
+}
+
+TEST(the_story_tells_how_pending_connects_ended)
+{
+    STORY(story, 1);
+
+    story_start(story, 1, "demo", "alice", 1000);
+    for (unsigned i = 0; i < 4; i++)
+        story_connect(story, 1, "192.0.2.1", 80 + i % 3, EINPROGRESS);
+    story_connect(story, 1, "192.0.2.1", 80, EALREADY);
+    net(story, CU_NET_OUTCOME, "tcp", "192.0.2.1", 80);
+    story_add(story);
+    for (unsigned port = 80; port <= 84; port += 2) {
+        cu_set_number(net(story, CU_NET_OUTCOME, "tcp", "192.0.2.1", port), CU_F_ERROR, ETIMEDOUT);
+        story_add(story);
+    }
+    story_finish(story, 1);
+    ck_assert_str_eq(SHOW(story, .story = true), "agent coder\n"
+                                                 "  connect tcp 192.0.2.1:80\n"
+                                                 "  connect tcp 192.0.2.1:81 pending\n"
+                                                 "  connect tcp 192.0.2.1:82 ETIMEDOUT\n"
+                                                 "  connect tcp 192.0.2.1:80 ETIMEDOUT\n");
+}
+
+static struct cu_record *call(struct story *story, enum cu_type type, const char *name,
+                              enum cu_field field, const char *subject)
+{
+    struct cu_record *record = story_record(story, type, 1, STORY_PID);
+
+    cu_set_text(record, CU_F_CALL, name);
+    cu_set_text(record, field, subject);
+    return record;
+}
+
+TEST(counts_privilege_records_and_lists_those_that_reach_far)
+{
+    STORY(story, 1);
+    const char *text;
+    char path[32];
+
+    story_start(story, 1, "demo", "alice", 1000);
+    for (unsigned i = 0; i < 3000; i++) {
+        snprintf(path, sizeof path, "/box/%u", i);
+        call(story, CU_PROCESS_MOUNT, "mount", CU_F_PATH, path);
+        story_add(story);
+    }
+    cu_set_flag(call(story, CU_PROCESS_SETUID, "exec", CU_F_PATH, "/bin/su"), CU_F_GAINED);
+    story_add(story);
+    cu_set_flag(call(story, CU_PROCESS_MOUNT, "umount", CU_F_PATH, "/mnt"), CU_F_OUTSIDE);
+    story_add(story);
+    cu_set_number(call(story, CU_PROCESS_MODULE, "delete_module", CU_F_NAME, "nfs"), CU_F_ERROR,
+                  EPERM);
+    story_add(story);
+    story_finish(story, 1);
+    text = SHOW(story, .json = false);
+    assert_mentions(text, "\nPrivilege setuid, mount ×3,001, module\n"
+                          "          setuid exec /bin/su gained\n"
+                          "          mount umount /mnt outside\n"
+                          "          module delete_module nfs EPERM\n"
+                          "Refused");
+    assert_mentions(text, "3,000 calls (--op setuid,mount,module)");
+    assert_mentions(SHOW(story, .json = true),
+                    "\"privilege\":{\"total\":3003,\"unlisted\":2903,\"items\":[{\"count\":1,"
+                    "\"kind\":\"process\",\"op\":\"setuid\",\"path\":\"/bin/su\",");
+}
+
 TEST(fits_after_a_flood_of_everything)
 {
     STORY(story, 64 * 1024);
@@ -136,6 +253,46 @@ TEST(fits_after_a_flood_of_everything)
     assert_mentions(text, "custody query --sandbox 0001abab --store ");
 }
 
+TEST(gives_up_its_blank_lines_when_every_section_is_at_its_longest)
+{
+    static const enum cu_type changes[] = {CU_FILE_CREATE, CU_FILE_TRUNCATE, CU_FILE_RENAME,
+                                           CU_FILE_DELETE, CU_FILE_CHMOD};
+    CU_AUTO_BUF struct cu_buf chain = {0}, namespaces = {0};
+    struct cu_record hop = {0}, *record;
+    STORY(story, 1);
+
+    cu_set_text(&hop, CU_F_HOP_ID, "an agent with a long name");
+    cu_set_number(&hop, CU_F_EXPIRES, STORY_BEGINS + CU_DAY);
+    cu_record_encode(&hop, &chain);
+    cu_set_bytes(story_record(story, CU_SANDBOX_START, 1, 0), CU_F_CHAIN, cu_buf_view(&chain));
+    story_add(story);
+    story_commit(story);
+    cu_set_number(story_record(story, CU_SANDBOX_ENTER, 1, STORY_PID), CU_F_STARTED, 1);
+    story_add(story);
+    cu_texts_add(&namespaces, cu_str("cgroup/ipc/net/pid/time/user/uts"));
+    record = story_record(story, CU_PROCESS_EXEC, 1, STORY_PID);
+    cu_set_bytes(record, CU_F_HOST_NAMESPACES, cu_buf_view(&namespaces));
+    cu_set_flag(record, CU_F_NO_NEW_PRIVS);
+    story_add(story);
+    for (size_t i = 0; i < CU_COUNT(changes); i++)
+        story_file(story, 1, changes[i],
+                   i ? "/a/file/with/a/path/that/is/long" : "/b/another/path/that/is/long", 0);
+    story_connect(story, 1, "192.0.2.1", 80, 0);
+    story_connect(story, 1, "192.0.2.2", 80, 0);
+    cu_set_text(story_record(story, CU_REPORT_HTTP, 1, STORY_PID), CU_F_URL, "http://a.test/");
+    story_add(story);
+    call(story, CU_PROCESS_NAMESPACE, "setns", CU_F_PATH, "/n");
+    story_add(story);
+    call(story, CU_PROCESS_SETUID, "exec", CU_F_PATH, "/n");
+    story_add(story);
+    story_gap(story, 1, CU_GAP_OVERFLOW, 1);
+    story_gap(story, 0, CU_GAP_MISSED, 1);
+    story_finish(story, 1);
+    story_prune(story, 0);
+    assert_one_screen(SHOW(story, .json = false));
+    ck_assert_msg(!strstr(cu_buf_str(&story->printed), "\n\n"), "%s", cu_buf_str(&story->printed));
+}
+
 static const char *hostile(struct cu_buf *text, const char *start)
 {
     static const char *const pieces[] = {"\033[2J", "\n", "\xff", "日本", "\xe2\x80\xae",
@@ -151,7 +308,7 @@ static void add_hostile(struct story *story, unsigned sandbox, enum cu_type type
 {
     static const enum cu_field texts[] = {CU_F_RULE,   CU_F_SEVERITY, CU_F_PATH,  CU_F_NAME,
                                           CU_F_AGENT,  CU_F_CALL_ID,  CU_F_INPUT, CU_F_RESOURCE,
-                                          CU_F_REASON, CU_F_METHOD,   CU_F_URL};
+                                          CU_F_REASON, CU_F_METHOD,   CU_F_URL,   CU_F_CALL};
     struct cu_record *record = story_record(story, type, sandbox, STORY_PID);
     CU_AUTO_BUF struct cu_buf text = {0};
 
@@ -176,6 +333,7 @@ TEST(fits_and_stays_text_whatever_the_sandbox_says)
             story_connect(story, sandbox, hostile(&text, "@"), i % 2, ECONNREFUSED);
             story_gap(story, i % 2 ? sandbox : 0, CU_GAP_OVERFLOW + i % 5, INT64_MAX);
             add_hostile(story, sandbox, CU_FINDING);
+            add_hostile(story, sandbox, CU_PROCESS_SETUID + (sandbox + i) % 8);
             add_hostile(story, sandbox, CU_REPORT_PROMPT + (sandbox + i) % 4);
         }
         story_finish(story, sandbox);
