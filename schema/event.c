@@ -209,7 +209,8 @@ void cu_chain_json(struct cu_buf *out, const struct cu_event *event)
     cu_json_close(out, ']');
     if (!cu_get_bytes(event->sandbox, CU_F_CHAIN).size)
         cu_json_bool(out, "unattributed", true);
-    if (trace.id.size && !cu_has(event->record, CU_F_TRACE_ID)) {
+    if (trace.id.size && !cu_has(event->record, CU_F_TRACE_ID) &&
+        !cu_has(event->record, CU_F_SPAN_ID)) {
         cu_json_text(out, "trace_id", trace.id);
         cu_json_text(out, "span_id", trace.span);
     }

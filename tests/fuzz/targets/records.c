@@ -104,8 +104,9 @@ static void seed_each_type(bool encoded)
 
         forge_spell_type(type, &line);
         line.size--;
-        forge_spell(" $CHAIN=$HOP_TYPE:user|$HOP_ID:a|$MAY_WRITE:/w,$HOP_TYPE:tool|$SCOPES:r",
-                    &line);
+        forge_spell(
+            " $CHAIN=$HOP_TYPE:user|$HOP_ID:a|$MAY_WRITE:/w,$HOP_TYPE:tool|$SCOPES:r|$TRACE_ID:t",
+            &line);
         fields = cu_span(line.data + 1, line.size - 1);
         forge_record(fields, &record);
         cu_record_encode(&record, &cbor);
