@@ -233,7 +233,7 @@ static const struct cu_sql_column files[] = EVENT_COLUMNS(
     NUMBER("inode", field, CU_F_INODE), NUMBER("size", field, CU_F_SIZE), ERROR);
 
 static const struct cu_sql_column connections[] = EVENT_COLUMNS(
-    TEXT("op", of_event, OP), TEXT("protocol", field, CU_F_PROTOCOL), PEER, PATH, ERROR, NAMED,
+    TEXT("op", of_event, OP), TEXT("protocol", field, CU_F_PROTOCOL), PEER, ERROR, NAMED,
     TEXT("question", field, CU_F_QUESTION), TEXT("rcode", field, CU_F_RCODE),
     TEXT("answers", field, CU_F_ANSWERS), NUMBER("sent", field, CU_F_SENT),
     NUMBER("received", field, CU_F_RECEIVED), NUMBER("duration_ns", field, CU_F_DURATION));
