@@ -14,7 +14,8 @@ ON_BUSY_RETURN(cu_open, "do_filp_open,do_file_open")
     /* io_uring first tries without waiting, and then again in a worker. */
     bool again = error == EAGAIN && flags & O_NONBLOCK && uses_io_uring();
 
-    if (flags & FMODE_EXEC)
+    /* From Linux 7.0 a name that could not be copied gets this far, and is the next hook's. */
+    if (flags & FMODE_EXEC || pointer_error(ARG(1)))
         return;
     begin(draft, CU_EVENT_OPEN, error);
     if (!error) {
