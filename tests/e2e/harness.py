@@ -8,6 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CUSTODY = os.environ.get("CUSTODY_BINARY", str(ROOT / "build" / "custody"))
+SANITIZED = "CUSTODY_SANITIZED" in os.environ
 # Only a guard against hangs: no test measures speed.
 PATIENCE = 300
 

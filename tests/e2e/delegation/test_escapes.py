@@ -33,7 +33,9 @@ threading.Thread(target=wander).start()
 
 
 def test_custody_itself_uses_no_privilege(store):
-    records = store.record(*store.argv("run", "--via", "tool:inner", "--", "true"))
+    # A sanitized build would use ptrace to look for leaks.
+    inner = store.argv("run", "--via", "tool:inner", "--", "true")
+    records = store.record("env", "LSAN_OPTIONS=detect_leaks=0", *inner)
     assert where(records, op="exec", argv=["true"])
     assert not where(records, kind="finding")
     assert not [r for r in records if r["op"] in ("ptrace", "namespace", "mount", "bpf")]

@@ -5,7 +5,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import CUSTODY, PATIENCE, Store
+from harness import CUSTODY, PATIENCE, SANITIZED, Store
 
 from log import forger
 
@@ -24,7 +24,9 @@ MEMORY_CAP = 256 << 20
 
 
 def cap_memory():
-    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+    # ASan reserves terabytes of address space.
+    if not SANITIZED:
+        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
 
 
 @dataclass

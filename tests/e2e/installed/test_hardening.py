@@ -4,7 +4,7 @@ import platform
 import re
 
 import pytest
-from harness import CUSTODY
+from harness import CUSTODY, SANITIZED
 from runtimes.engines import call
 
 ARM = platform.machine() == "aarch64"
@@ -12,10 +12,9 @@ ARM = platform.machine() == "aarch64"
 
 @pytest.fixture(scope="module")
 def imports():
-    names = set(re.findall(r"U (\w+)", call("nm", "--dynamic", CUSTODY).stdout))
-    if "__asan_init" in names:
+    if SANITIZED:
         pytest.skip("a build with sanitizers is not a release")
-    return names
+    return set(re.findall(r"U (\w+)", call("nm", "--dynamic", CUSTODY).stdout))
 
 
 def test_it_is_position_independent_with_no_writable_code_or_tables():
