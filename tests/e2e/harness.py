@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -74,3 +75,13 @@ class Store:
 
     def segments(self):
         return sorted((self.path / "log").glob("*.seg"))
+
+    def snapshot(self):
+        """Copies the store, and returns the function that puts the copy back."""
+        copy = shutil.copytree(self.path, self.path.with_suffix(".copy"))
+
+        def restore():
+            shutil.rmtree(self.path)
+            shutil.copytree(copy, self.path)
+
+        return restore

@@ -52,16 +52,6 @@ class Subject(Store):
         kept.write_text(self.custody("checkpoint").stdout)
         return kept
 
-    def snapshot(self):
-        """Copies the store, and returns the function that puts the copy back."""
-        copy = shutil.copytree(self.path, self.path.with_suffix(".copy"))
-
-        def restore():
-            shutil.rmtree(self.path)
-            shutil.copytree(copy, self.path)
-
-        return restore
-
 
 @pytest.fixture
 def store(tmp_path, programs):

@@ -74,16 +74,6 @@ class Host(Store):
         options = {"text": False, "errors": None}
         return self.custody("export", "--format", "native", *arguments, **options).stdout
 
-    def snapshot(self):
-        """Copies the store, and returns the function that puts the copy back."""
-        copy = shutil.copytree(self.path, self.path.with_suffix(".copy"))
-
-        def restore():
-            shutil.rmtree(self.path)
-            shutil.copytree(copy, self.path)
-
-        return restore
-
     def replica(self, directory="replicas"):
         return Store(self.fleet.path / directory / "hosts" / self.name)
 
