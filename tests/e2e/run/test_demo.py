@@ -39,7 +39,7 @@ def test_the_demo_records_shows_verifies_and_catches(env):
     assert "Intact" in bundled
     assert "1 of 1 complete" in bundled
     assert "\x1b" not in done.stdout
-    assert not os.path.exists(re.search(r"/tmp/custody-demo\.\w+", shown)[0])
+    assert not os.path.exists(re.search(r"/tmp/custody-demo\.\w+", queried)[0])
 
 
 def test_without_ebpf_the_demo_says_why_and_what_to_do():
