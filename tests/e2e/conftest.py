@@ -18,6 +18,7 @@ def why_not_ebpf():
 def pytest_addoption(parser):
     parser.addoption(
         "--covering",
+        default="",
         metavar="TIER,...",
         help="fail unless a test passed for each of their claims in docs/coverage.md",
     )
