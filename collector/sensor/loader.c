@@ -51,7 +51,8 @@ static int cannot_attach_at_root(const struct bpf_program *program)
 
     return cu_fail(-code, "cannot attach %s to the root cgroup: %s", bpf_program__name(program),
                    code == E2BIG   ? "it has all the programs of that kind that the kernel allows"
-                   : code == EPERM ? "a program there was attached without BPF_F_ALLOW_MULTI"
+                   : code == EPERM ? "custody lacks CAP_NET_ADMIN, or a program there was attached "
+                                     "without BPF_F_ALLOW_MULTI"
                                    : strerror(code));
 }
 
