@@ -6,12 +6,18 @@
 #include "exporters/source.h"
 #include "tests/fuzz/forge.h"
 
+/* No reader passes on a record of an unknown type, or a sandbox's own without its sandbox. */
+static bool is_readable(const struct cu_record *record)
+{
+    return cu_type_info(cu_type_of(record)) &&
+           (cu_has(record, CU_F_SANDBOX) || !cu_type_is(cu_type_of(record), "sandbox"));
+}
+
 static struct cu_entry entry_of(const struct cu_record *record)
 {
     static const struct cu_process process = {.pid = 7};
     static const struct cu_sum sum;
-    /* No reader passes on a sandbox's own record without its sandbox. */
-    bool inside = cu_has(record, CU_F_SANDBOX) || cu_type_is(cu_type_of(record), "sandbox");
+    bool inside = cu_has(record, CU_F_SANDBOX);
 
     return (struct cu_entry){.event = {cu_str("host"), 42, record, inside ? record : NULL,
                                        inside ? cu_get_bytes(record, CU_F_CHAIN) : cu_str(""),
@@ -46,7 +52,7 @@ static bool run_cbor(struct cu_bytes input)
     ensure(skips && skipped.size == rest.size);
     ensure(cu_equal(sandbox, cu_get_bytes(&record, CU_F_SANDBOX)));
     ensure_storable(&record);
-    if (cu_type_info(cu_type_of(&record))) {
+    if (is_readable(&record)) {
         struct cu_entry entry = entry_of(&record);
 
         ensure_printable(&entry.event);
@@ -61,7 +67,7 @@ static bool run_fields(struct cu_bytes input)
 
     forge_record(input, &record);
     ensure_storable(&record);
-    if (!cu_type_info(cu_type_of(&record)) || cu_type_is(cu_type_of(&record), "restate"))
+    if (!is_readable(&record) || cu_type_is(cu_type_of(&record), "restate"))
         return false;
     entry = entry_of(&record);
     ensure_printable(&entry.event);
