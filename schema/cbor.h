@@ -32,7 +32,7 @@ struct cu_cbor {
     const uint8_t *data; /* Of a string. */
 };
 
-/* Reads a big-endian number of `size` bytes, where `room` bytes may be read. */
+/* Reads a big-endian number of 1 to 8 bytes, where `room` bytes may be read. */
 static inline uint64_t cu_cbor_number(const uint8_t *data, size_t size, size_t room)
 {
     uint64_t digits = 0;
@@ -42,7 +42,7 @@ static inline uint64_t cu_cbor_number(const uint8_t *data, size_t size, size_t r
     else
         for (size_t i = 0; i < size; i++)
             digits |= htole64((uint64_t)data[i] << 8 * i);
-    return be64toh(digits) >> (64 - 8 * size);
+    return be64toh(digits) >> (-8 * size & 63);
 }
 
 /* Takes a head, and with that of a string its bytes. */

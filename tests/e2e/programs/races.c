@@ -81,7 +81,7 @@ static void map_name(int flags, int fd)
     if (name == MAP_FAILED)
         err(2, "mmap");
     if (fd < 0)
-        strcpy(name, "real/file");
+        memcpy(name, "real/file", sizeof "real/file");
 }
 
 static void truncate_by_name(void)
@@ -94,7 +94,7 @@ static void truncate_by_name(void)
 
 static void overwrite(void)
 {
-    memcpy(name, "fake", 4);
+    memcpy(name, "fake/file", sizeof "fake/file");
 }
 
 static void shared_mapping(void)

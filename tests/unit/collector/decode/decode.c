@@ -378,7 +378,7 @@ TEST(an_exec_gains_only_what_the_process_could_not_have_taken)
 
 TEST(events_of_privilege_with_short_parts_lose_only_those)
 {
-    for (uint8_t type = CU_EVENT_SETUID; type <= CU_EVENT_MODULE; type++) {
+    for (unsigned type = CU_EVENT_SETUID; type <= CU_EVENT_MODULE; type++) {
         begin_with((struct cu_event_head){.type = type, .detail.deed.is = CU_DEED_COUNT});
         for (enum cu_role role = CU_PART_CHANGE; role <= CU_PART_PROGRAM; role++)
             add(role, 0, BYTES("abc"));
