@@ -50,7 +50,7 @@ class Service(Store):
             return where(found, kind="sandbox", op="end") and found
 
         found = wait_for(records, f"the end of {name}")
-        assert not where(found, kind="gap")
+        assert not where(found, kind="gap"), where(found, kind="gap")
         return found
 
 
