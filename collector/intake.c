@@ -241,11 +241,18 @@ int cu_intake_missed(struct cu_collector *c)
     c->missed = c->misses.total;
     for (size_t number = 0; number < c->slot_count; number++) {
         struct cu_tracked *sandbox = c->sandboxes[number];
+        struct cu_slot *slot = &c->sensor->slots[number];
         uint64_t told, share;
+        bool behind;
 
+        /* The sensor may give a spare to a new cgroup, which then answers for later misses. */
+        if (!sandbox && !cu_slot_in_use(slot))
+            slot->missed = c->missed;
         if (!sandbox || !sandbox->announced)
             continue;
-        share = share_of_misses(sandbox, &before, &c->misses, ended + number * CU_EXPOSURES);
+        behind = sandbox->missed != before.total;
+        share = share_of_misses(sandbox, behind ? &(struct cu_misses){0} : &before, &c->misses,
+                                ended + number * CU_EXPOSURES);
         if (sandbox->missed == c->missed)
             continue;
         told = CU_TAKE(sandbox->missed, c->missed);
@@ -256,7 +263,7 @@ int cu_intake_missed(struct cu_collector *c)
         if ((int64_t)told < (int64_t)c->missed && share)
             CU_TRY(cu_journal_gap(c, &sandbox->at.sandbox,
                                   (struct cu_gap){CU_GAP_MISSED, CU_MIN(share, c->missed - told),
-                                                  since ? cu_to_wall(c, since) : 0, 0}));
+                                                  since && !behind ? cu_to_wall(c, since) : 0, 0}));
     }
     return 0;
 }

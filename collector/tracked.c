@@ -109,7 +109,6 @@ int cu_tracked_announce(struct cu_collector *c, struct cu_tracked *sandbox, stru
     sandbox->announced = true;
     sandbox->owner = birth->owner;
     sandbox->last_time = time;
-    sandbox->missed = sandbox->slot->missed = c->missed;
     CU_TRY(cu_journal_add(c, &record));
     cu_log_set_position(c->log, &sandbox->at);
     return tell_delegation(c, sandbox, birth->delegation);

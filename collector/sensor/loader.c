@@ -215,8 +215,8 @@ static int put_in_place(struct cu_sensor *sensor, struct bpf_object *object, int
         return cu_fail_errno("cannot pin the sensor");
     /* The new programs count from zero, so what is still to be told goes below it. */
     for (struct cu_slot *slot = sensor->slots; slot < sensor->slots + CU_SLOTS; slot++)
-        if (cu_slot_in_use(slot))
-            slot->missed = (uint64_t)CU_MIN((int64_t)(slot->missed - missed), 0);
+        slot->missed =
+            cu_slot_in_use(slot) ? (uint64_t)CU_MIN((int64_t)(slot->missed - missed), 0) : 0;
     return 0;
 }
 

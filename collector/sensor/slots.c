@@ -56,7 +56,7 @@ void cu_slots_release(struct cu_collector *c, uint32_t number)
     if (cu_sensor_slot_at(c->sensor, slot->cgroup) == (int)number)
         bpf_map_delete_elem(c->sensor->maps[CU_MAP_CGROUPS], &slot->cgroup);
     __atomic_store_n(&slot->claim, CU_UNCLAIMED, __ATOMIC_SEQ_CST);
-    *slot = (struct cu_slot){.policy = (uint32_t)c->config.policy};
+    *slot = (struct cu_slot){.policy = (uint32_t)c->config.policy, .missed = c->missed};
     if (!ring->size)
         return;
     cu_ring_free_to(ring, cu_ring_head(ring));

@@ -44,8 +44,10 @@ elseif(EXISTS ${CMAKE_SYSROOT}/usr/arm-linux-gnueabihf AND CMAKE_C_COMPILER_ID S
     -isystem${CMAKE_SYSROOT}/usr/arm-linux-gnueabihf/include)
 endif()
 
-add_library(clock_shim MODULE programs/clock_shim.c)
-target_link_libraries(clock_shim PRIVATE ${CMAKE_DL_LIBS})
+foreach(shim clock_shim miss_shim)
+  add_library(${shim} MODULE programs/${shim}.c)
+  target_link_libraries(${shim} PRIVATE ${CMAKE_DL_LIBS})
+endforeach()
 
 # These write through the real writer, so they link what that was built with.
 function(add_writer name)

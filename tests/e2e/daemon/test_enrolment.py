@@ -43,6 +43,30 @@ def hatch(daemon, programs, first, count):
     return {name: (int(before) / 1e9, int(after) / 1e9) for name, before, after in rows}
 
 
+def test_skipped_runs_are_a_gap_for_a_sandbox_that_the_collector_has_yet_to_meet(daemon, programs):
+    misses = daemon.config.with_name("misses")
+    misses.write_text("")
+    shim = {"LD_PRELOAD": str(programs / "libmiss_shim.so"), "MISS_SHIM": str(misses)}
+    daemon.start(patterns(daemon, "*"), env=shim)
+    await_idle(daemon)
+
+    def gaps_of(job):
+        name = job.path.name
+        job.remove()
+        wait_for(lambda: where(starts(daemon), cgroup=job.name), name)
+        await_end(daemon, name)
+        return [gap["op"] for gap in daemon.query("--sandbox", name, "--kind", "gap")]
+
+    with daemon.collector_stopped():
+        during = daemon.cgroup.child("during")
+        during.run("true")
+        misses.write_text("x")
+    assert gaps_of(during) == ["missed"]
+    after = daemon.cgroup.child("after")
+    after.run("true")
+    assert gaps_of(after) == []
+
+
 def test_attach_records_a_cgroup_and_those_below_until_it_is_removed(daemon):
     job = daemon.cgroup.child("job")
     sandbox = daemon.start().custody("attach", job.path, *AS_CODER).stdout.strip()
