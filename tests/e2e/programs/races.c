@@ -318,6 +318,9 @@ static void debugger(void)
     pid_t child = fork();
 
     if (!child) {
+        /* After a fork, some Arm processors fault on a page's first use, which the sensor cannot.
+         */
+        MUST(access(name, F_OK));
         MUST(ptrace(PTRACE_TRACEME, 0, 0, 0));
         kill(getpid(), SIGSTOP);
         _exit(unlinkat(0, name, 0));

@@ -159,6 +159,8 @@ def test_a_process_outside(script, outsider):
         expect(script, "ptrace", call, *(["outside_process"] * (error != "EIO")), **fields)
 
     places = [["abcd", 4], 1, [SPARE_MEMORY, 4], 1, 0]
+    # Arm starts a pair of registers at an even one.
+    offset = [0, SPARE_MEMORY, 0] if script.narrow and not X86 else [SPARE_MEMORY, 0]
     script.call("ptrace", ATTACH, outsider, 0, 0)
     takes_hold("ptrace_attach")
     script.call("wait4", outsider, 0, 0, 0)
@@ -170,7 +172,7 @@ def test_a_process_outside(script, outsider):
         script.call("process_vm_readv", outsider, *places)
         script.call("process_vm_writev", outsider, *places)
         script.call("write", memory, "a", 1)
-        script.call("pwrite64", memory, "a", 1, SPARE_MEMORY, 0)
+        script.call("pwrite64", memory, "a", 1, *offset)
     for call in "ptrace_poke", "ptrace_setregs", "process_vm_readv", "process_vm_writev":
         takes_hold(call)
     takes_hold("proc_mem_write", "EIO")
