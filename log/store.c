@@ -9,6 +9,7 @@
 #include "log/identity.h"
 
 #define SEGMENT_SUFFIX ".seg"
+#define READ_A_BUNDLE "; a bundle's records are in its data/records.csv and data/records.jsonl"
 
 enum {
     SEGMENT_DIGITS = 10
@@ -25,7 +26,18 @@ static int cannot_open(const char *path)
         return cu_fail(-ENOENT, "there is no store at %s; `custody run` makes one", path);
     if (errno == EACCES)
         return cu_fail(-EACCES, "no permission to read the store at %s; try sudo", path);
+    if (errno == ENOTDIR && strcasestr(path, ".zip"))
+        return cu_fail(-ENOTDIR, "%s is a file, not a store" READ_A_BUNDLE, path);
     return cu_fail_errno("cannot open the store at %s", path);
+}
+
+/* An unpacked bundle looks like a store, and would fail `verify` once it had an index in it. */
+static int refuse_bundle(int dir, const char *path)
+{
+    if (faccessat(dir, "bagit.txt", F_OK, 0) < 0 &&
+        (faccessat(dir, "bundle.json", F_OK, 0) < 0 || exists(dir, CU_KEYS_DIR)))
+        return 0;
+    return cu_fail(-EINVAL, "%s is a bundle, not a store" READ_A_BUNDLE, path);
 }
 
 int cu_store_open(const char *path, struct cu_store *store)
@@ -35,6 +47,7 @@ int cu_store_open(const char *path, struct cu_store *store)
 
     if (dir < 0)
         return cannot_open(path);
+    CU_TRY(refuse_bundle(dir, path));
     log_dir = cu_dir_open(dir, CU_LOG_DIR);
     if (log_dir < 0 && (log_dir != -ENOENT || !exists(dir, CU_PUBLIC_KEY_FILE))) {
         errno = -log_dir;
@@ -94,6 +107,7 @@ int cu_store_make(const char *path, struct cu_store *store)
     CU_AUTO_STORE struct cu_store made = {path, cu_dir_make(AT_FDCWD, path, 0755), -1};
 
     CU_TRY(made.dir);
+    CU_TRY(refuse_bundle(made.dir, path));
     made.log_dir = cu_dir_make(made.dir, CU_LOG_DIR, 0700);
     CU_TRY(made.log_dir);
     if (!exists(made.dir, CU_PUBLIC_KEY_FILE))

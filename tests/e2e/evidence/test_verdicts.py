@@ -7,7 +7,7 @@ import subprocess
 
 import cbor2
 import pytest
-from harness import CUSTODY, ROOT
+from harness import CUSTODY, ROOT, Store
 from log.reader import PATH, SANDBOX, TYPE, Log, N, chain
 
 from log import forger
@@ -46,6 +46,14 @@ def test_it_tells_what_is_complete_withheld_and_lost(host):
         assert said in text
     assert f"Withholds  {result['withheld_records']} records" in text
     assert f"sealed {sandbox['sealed'][:19]}Z" in text
+
+
+@pytest.mark.parametrize("command", [["sql", "SELECT 1 FROM sandboxes"], ["list"], ["query"]])
+def test_a_bundle_that_is_taken_for_a_store_is_left_as_it_was(honest, tmp_path, command):
+    unpacked = honest.unpack(tmp_path)
+    for path in honest.path, unpacked.path, unpacked.path / "data":
+        assert "data/records.csv" in Store(path).custody(*command, expect=2).stderr
+    assert unpacked.verify()["verdict"] == "intact"
 
 
 def test_a_bundle_needs_the_right_key(honest, host):
