@@ -1,15 +1,13 @@
+#include "base/file.h"
 #include "base/term.h"
 #include "cli/cli.h"
 #include "collector/keeper/station.h"
 
-static int unload(const struct cu_call *call)
+static int tell(bool removed, uint64_t live)
 {
     CU_AUTO_BUF struct cu_buf out = {0};
-    uint64_t live = 0;
-    int r = cu_station_unload(call->store, &live);
 
-    CU_TRY(r);
-    cu_buf_puts(&out, r ? "Removed the sensor and its rings.\n" : "Nothing was loaded.\n");
+    cu_buf_puts(&out, removed ? "Removed the sensor and its rings.\n" : "Nothing was loaded.\n");
     if (live) {
         cu_put_counted(&out, live, "sandbox");
         cu_buf_puts(&out,
@@ -18,13 +16,55 @@ static int unload(const struct cu_call *call)
     return cu_print(&out);
 }
 
+/* One that cannot be unloaded does not spare the rest. */
+static int unload_all(void)
+{
+    CU_AUTO_DIR DIR *dir = NULL;
+    bool found = false, failed = false;
+
+    if (geteuid() != 0)
+        return cu_fail(-EPERM, "unloading needs root; use sudo");
+    dir = opendir(CU_RUN_DIR);
+    if (!dir)
+        return errno == ENOENT ? tell(false, 0) : cu_fail_errno("cannot list " CU_RUN_DIR);
+    for (const struct dirent *entry; (entry = readdir(dir));) {
+        struct cu_runtime runtime;
+        uint64_t live = 0;
+        int r;
+
+        if (!cu_runtime_named(entry->d_name, &runtime))
+            continue;
+        r = cu_station_unload_runtime(&runtime, &live);
+        if (r < 0)
+            cu_warn("%s", cu_error());
+        else if (r)
+            CU_TRY(tell(true, live));
+        found |= r != 0;
+        failed |= r < 0;
+    }
+    return failed ? CU_EXIT_TROUBLE : found ? CU_EXIT_OK : tell(false, 0);
+}
+
+static int unload(const struct cu_call *call)
+{
+    uint64_t live = 0;
+    int r;
+
+    if (cu_option(call, 'a'))
+        return unload_all();
+    CU_TRY(r = cu_station_unload(call->store, &live));
+    return tell(r, live);
+}
+
 const struct cu_command cu_command_unload = {
     .name = "unload",
     .summary = "remove everything that custody has left in the kernel",
-    .usage = "",
+    .usage = "[--all]",
     .help = "Detaches the store's sensor, frees its rings and thaws its sandboxes, which go on\n"
             "unrecorded. Stop the daemon first. The store is left as it is. It needs root.\n\n"
             "Example:\n"
             "  sudo systemctl stop custody && sudo custody unload\n",
+    .option_help = "  --all               those of every store, even one that has been deleted\n",
+    .options = (const struct option[]){{"all", no_argument, NULL, 'a'}, {0}},
     .main = unload,
 };

@@ -8,20 +8,33 @@
 
 const unsigned cu_delay_bounds[CU_DELAY_BUCKETS] = {5, 10, 25, 50, 100, 250, 1000, 10000};
 
+static void name_paths(struct cu_runtime *runtime, uint64_t device, uint64_t inode)
+{
+    *runtime = (struct cu_runtime){.socket.sun_family = AF_UNIX};
+    snprintf(runtime->key, sizeof runtime->key, "%" PRIx64 "-%" PRIx64, device, inode);
+    snprintf(runtime->dir, sizeof runtime->dir, CU_RUN_DIR "/%s", runtime->key);
+    snprintf(runtime->state, sizeof runtime->state, "%s-state", runtime->dir);
+    snprintf(runtime->status, sizeof runtime->status, "%s/status", runtime->dir);
+    snprintf(runtime->socket.sun_path, sizeof runtime->socket.sun_path, "%s/socket", runtime->dir);
+}
+
 int cu_runtime_find(const char *store, struct cu_runtime *runtime)
 {
     struct stat status;
 
     if (stat(store, &status) < 0)
         return cu_fail_errno("cannot find the store at %s", store);
-    *runtime = (struct cu_runtime){.socket.sun_family = AF_UNIX};
-    snprintf(runtime->key, sizeof runtime->key, "%" PRIx64 "-%" PRIx64, (uint64_t)status.st_dev,
-             (uint64_t)status.st_ino);
-    snprintf(runtime->dir, sizeof runtime->dir, CU_RUN_DIR "/%s", runtime->key);
-    snprintf(runtime->state, sizeof runtime->state, "%s-state", runtime->dir);
-    snprintf(runtime->status, sizeof runtime->status, "%s/status", runtime->dir);
-    snprintf(runtime->socket.sun_path, sizeof runtime->socket.sun_path, "%s/socket", runtime->dir);
+    name_paths(runtime, status.st_dev, status.st_ino);
     return 0;
+}
+
+bool cu_runtime_named(const char *name, struct cu_runtime *runtime)
+{
+    char *end;
+    uint64_t device = strtoull(name, &end, 16);
+
+    name_paths(runtime, device, *end ? strtoull(end + 1, NULL, 16) : 0);
+    return !strcmp(name, runtime->key);
 }
 
 bool cu_is_collector_socket(struct cu_bytes path)

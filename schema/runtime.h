@@ -23,6 +23,9 @@ struct cu_runtime {
 
 int cu_runtime_find(const char *store, struct cu_runtime *runtime);
 
+/* Whether an entry of CU_RUN_DIR is a store's directory. The store itself may be gone. */
+bool cu_runtime_named(const char *name, struct cu_runtime *runtime);
+
 /* Whether a path is that of any store's socket. */
 bool cu_is_collector_socket(struct cu_bytes path);
 

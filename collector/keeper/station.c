@@ -176,21 +176,42 @@ static void let_all_go(struct cu_sensor *sensor)
     cu_resume_all(sensor, true);
 }
 
+static int unload(struct cu_station *station, uint64_t *live)
+{
+    CU_AUTO_BUF struct cu_buf pins = {0};
+    const struct cu_runtime *runtime = &station->runtime;
+
+    if (cu_pins_open(runtime, false, &pins) < 0 && access(runtime->dir, F_OK) < 0)
+        return 0;
+    if (cu_sensor_find(&station->sensor, runtime) == 0)
+        let_all_go(&station->sensor);
+    CU_TRY(remove_everything(runtime));
+    *live = count_live(&station->sensor);
+    return 1;
+}
+
 int cu_station_unload(const char *store, uint64_t *live)
 {
     CU_AUTO(cu_station_close) struct cu_station station = CU_NO_STATION;
-    CU_AUTO_BUF struct cu_buf pins = {0};
-    struct cu_sensor *sensor = &station.sensor;
     int r;
 
     CU_TRY(cu_store_open(store, &station.store));
     if ((r = lock_store(&station, false)) < 0)
         return r == -EBUSY ? cu_fail(r, "%s; stop it first", cu_error()) : r;
-    if (cu_pins_open(&station.runtime, false, &pins) < 0 && access(station.runtime.dir, F_OK) < 0)
-        return 0;
-    if (cu_sensor_find(sensor, &station.runtime) == 0)
-        let_all_go(sensor);
-    CU_TRY(remove_everything(&station.runtime));
-    *live = count_live(sensor);
-    return 1;
+    return unload(&station, live);
+}
+
+int cu_station_unload_runtime(const struct cu_runtime *runtime, uint64_t *live)
+{
+    CU_AUTO(cu_station_close) struct cu_station station = CU_NO_STATION;
+    struct cu_status other;
+    int r = cu_status_read(runtime, &other);
+
+    if (r == 0)
+        return cu_fail(-EBUSY, "custody is still running for a store (pid %u); stop it first",
+                       other.keeper_pid);
+    if (r != -ESRCH)
+        return r;
+    station.runtime = *runtime;
+    return unload(&station, live);
 }

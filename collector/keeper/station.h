@@ -29,3 +29,7 @@ void cu_station_close(struct cu_station *station);
 /* Removes all that custody has left in the kernel for a store that has no keeper, and thaws its
  * sandboxes. Gives 1 and how many of them were live, or 0 if there was nothing. */
 int cu_station_unload(const char *store, uint64_t *live);
+
+/* The same without the store, which may be gone. Its lock is not held, so nothing keeps a keeper
+ * from starting meanwhile. */
+int cu_station_unload_runtime(const struct cu_runtime *runtime, uint64_t *live);

@@ -1,14 +1,18 @@
 """The Debian package, and a fresh clone, installed in a mount namespace with no checkout."""
 
 import json
+import os
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import CUSTODY, PATIENCE, ROOT, where
+from harness import CUSTODY, PATIENCE, ROOT, wait_for, where
+from run.host import state_of
 from runtimes.engines import call
+from service import Cgroup
 
 from .parts import FOR_RELEASES
 
@@ -119,6 +123,39 @@ def test_installed_it_records_and_removed_it_leaves_the_store(package, system, t
     system("dpkg", "--no-triggers", "--purge", "custody")
     system("test", "-e", "/etc/custody", expect=1)
     assert system("sh", "-c", digest) == before
+
+
+@pytest.mark.ebpf
+def test_removal_unloads_the_sensor_of_every_store(package, system, tmp_path):
+    """Each is left loaded for a sandbox, and neither is named in the settings."""
+
+    def attach(store):
+        cgroup = top.child(store.name[0])
+        system("custody", "attach", cgroup.name, "--store", store)
+        return json.loads(system("custody", "status", "--json", "--store", store))["keeper_pid"]
+
+    def stop(keeper):
+        os.kill(keeper, signal.SIGTERM)
+        wait_for(lambda: not state_of(keeper), "the keeper to stop")
+
+    def loaded():
+        return system("find", "/run/custody", "-name", "*-state").count("\n")
+
+    system("dpkg", "--no-triggers", "--install", package)
+    top = Cgroup()
+    try:
+        stop(attach(tmp_path / "odd #1"))
+        busy = attach(tmp_path / "busy")
+        assert "1 sandbox had not ended" in system("custody", "unload", "--all", expect=2)
+        assert loaded() == 1
+        stop(busy)
+        shutil.rmtree(tmp_path / "busy")
+        system("sh", "-c", "echo 'retension = 2y' >>/etc/custody/custody.conf")
+
+        assert "Removed the sensor" in system("dpkg", "--no-triggers", "--remove", "custody")
+        assert system("ls", "-A", "/run/custody") == ""
+    finally:
+        top.remove()
 
 
 @pytest.mark.ebpf
