@@ -1,7 +1,8 @@
+#include "cli/daemon.h"
+
 #include <sys/stat.h>
 
 #include "base/dump.h"
-#include "cli/cli.h"
 #include "cli/feed.h"
 #include "collector/config/settings.h"
 #include "collector/config/terms.h"
@@ -13,6 +14,17 @@ static bool same_directory(const char *a, const char *b)
 
     return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
            first.st_ino == second.st_ino;
+}
+
+int cu_check_daemons_store(const struct cu_call *call)
+{
+    CU_AUTO_FREE struct cu_config *config = cu_alloc(sizeof *config);
+
+    if (call->store_named || cu_config_read(NULL, config) < 0 || !config->store[0] ||
+        !strcmp(config->store, call->store) || same_directory(config->store, call->store))
+        return 0;
+    return cu_fail(-EINVAL, "the daemon's store is %s, not %s; give --store, or set CUSTODY_STORE",
+                   config->store, call->store);
 }
 
 /* It follows the daemon's settings, but watches only what it is given, and leaves any other store

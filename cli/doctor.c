@@ -1,7 +1,7 @@
 #include "base/json.h"
 #include "base/term.h"
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/daemon.h"
 #include "collector/sensor/probe.h"
 #include "schema/runtime.h"
 
@@ -22,7 +22,8 @@ static int doctor(const struct cu_call *call)
     cu_buf_puts(&json, "{\"checks\":[");
     for (const struct cu_probe *probe = cu_probes; probe->name; probe++) {
         CU_AUTO_BUF struct cu_buf found = {0};
-        bool ok = probe->check(call->store, &found) == 0;
+        bool ok = probe->check(call->store, &found) == 0 &&
+                  (strcmp(probe->name, "store") != 0 || cu_check_daemons_store(call) == 0);
         const char *result = ok ? "ok" : probe->needed ? "failed" : "warning";
         struct cu_bytes detail = ok ? cu_buf_view(&found) : cu_str(cu_error());
 

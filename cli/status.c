@@ -1,4 +1,4 @@
-#include "cli/cli.h"
+#include "cli/daemon.h"
 #include "collector/keeper/health.h"
 
 static int status(const struct cu_call *call)
@@ -6,6 +6,8 @@ static int status(const struct cu_call *call)
     CU_AUTO_BUF struct cu_buf out = {0};
     struct cu_health health;
 
+    if (cu_check_daemons_store(call) < 0)
+        cu_warn("%s", cu_error());
     CU_TRY(cu_health_read(call->store, &health));
     if (cu_option(call, 'm'))
         cu_health_metrics(&health, &out);

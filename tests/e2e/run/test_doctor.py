@@ -1,7 +1,9 @@
 import json
 import os
+import subprocess
 
 import pytest
+from harness import CUSTODY
 
 from run.host import AS_NOBODY
 
@@ -48,6 +50,20 @@ def test_an_unusable_store_is_a_warning(store):
     can_record, checks = results(store.custody("doctor", "--json"))
     assert can_record
     assert checks["store"]["result"] == "warning"
+
+
+def test_doctor_and_status_point_to_the_store_of_the_settings(store, tmp_path):
+    (tmp_path / "settings").write_text(f"[log]\nstore = {store.path}\n")
+    env = os.environ | {"CUSTODY_CONFIG": str(tmp_path / "settings"), "CUSTODY_STORE": ""}
+
+    def ask(*words):
+        return subprocess.run([CUSTODY, *words], env=env, capture_output=True, text=True)
+
+    hint = f"the daemon's store is {store.path}, not /var/lib/custody"
+    assert hint in results(ask("doctor", "--json"))[1]["store"]["detail"]
+    assert hint in ask("status").stderr
+    assert results(ask("doctor", "--json", "--store", tmp_path))[1]["store"]["result"] == "ok"
+    assert "the daemon's store" not in ask("status", "--store", tmp_path).stderr
 
 
 @pytest.mark.usefixtures("public_binary")
