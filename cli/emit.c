@@ -143,7 +143,7 @@ const struct cu_command cu_command_emit = {
         "  custody emit decision --decision deny --resource repo:prod --reason 'no scope'\n"
         "  echo '{\"op\":\"http\",\"method\":\"GET\",\"url\":\"https://example.com/\"}' |\n"
         "      sudo custody emit --sandbox fix-login\n",
-    .option_help = "  --sandbox S         from outside: the sandbox's id or name\n"
+    .option_help = "  --sandbox S         from outside: the sandbox, by its id or its name\n"
                    "  --call-id ID        the tool call that it belongs to\n"
                    "  --agent NAME        the sub-agent that it is about\n"
                    "  --session ID        the conversation\n"

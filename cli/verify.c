@@ -197,7 +197,7 @@ const struct cu_command cu_command_verify = {
         "  --replica           your own monitor keeps PATH: take its word for the end\n"
         "  --feed FILE         OCSF or CEF events in any order; - is standard input\n"
         "  --from SEQ          the feed starts here, and not where the log does\n"
-        "  --profile NAME      the feed must be summary, or full\n"
+        "  --profile P         the feed must be summary, or full\n"
         "  --limit BYTES       no event of the feed may be shortened to less\n"
         "  --json              print the result as one JSON object\n",
     .options = known,

@@ -1,4 +1,4 @@
-"""Completions for bash, zsh and fish: commands, their options and words, and paths where due."""
+"""Completions for bash, zsh and fish: commands, their options and values, and paths where due."""
 
 import re
 import shlex
@@ -12,6 +12,7 @@ BASH = """\
 
 _custody() {
     local cur prev words cword split options= fixed= plain= file= directory= operand= i
+    local -A choices=()
     _init_completion -s || return
     if ((cword == 1)) || [[ $cword == 2 && $prev == help ]]; then
         COMPREPLY=($(compgen -W '@COMMANDS@ --help --version' -- "$cur"))
@@ -35,7 +36,7 @@ _custody() {
     elif [[ " $directory " == *" $prev "* ]]; then
         _filedir -d
     elif [[ " $plain " == *" $prev "* ]]; then
-        return
+        COMPREPLY=($(compgen -W "${choices[$prev]-}" -- "$cur"))
     elif [[ $cur == -* ]]; then
         COMPREPLY=($(compgen -W "$options" -- "$cur"))
     elif [[ $operand == command ]]; then
@@ -85,6 +86,11 @@ def bash_case(command: Command) -> str:
     settings["options"] = names("", *settings)
     settings |= {"fixed": " ".join(command.words), "operand": operand_of(command)}
     lines = [f"        {name}={shlex.quote(text)}" for name, text in settings.items() if text]
+    lines += [
+        f"        choices[{option.names[-1]}]='{' '.join(option.choices)}'"
+        for option in command.options
+        if option.choices
+    ]
     return "\n".join([f"    {command.name})", *lines, "        ;;"])
 
 
@@ -102,6 +108,8 @@ def zsh_option(option: Option, name: str) -> str:
     if not option.value:
         return f"*{name}[{zsh_quote(option.text)}]"
     action = {"file": "_files", "directory": "_files -/", "plain": " "}[value_of(option)]
+    if option.choices:
+        action = f"({' '.join(option.choices)})"
     joint = "=" if name.startswith("--") else "+"
     return f"*{name}{joint}[{zsh_quote(option.text)}]:{zsh_quote(option.value)}:{action}"
 
@@ -133,6 +141,7 @@ def fish_command(command: Command) -> list[str]:
     rules = [
         " ".join(f"-l {n[2:]}" if n[1] == "-" else f"-s {n[1]}" for n in option.names)
         + f"{values[value_of(option)]} -d {fish_quote(option.text)}"
+        + f" -a '{' '.join(option.choices)}'" * bool(option.choices)
         for option in command.options
     ]
     if command.words:

@@ -122,6 +122,14 @@ def test_a_shell_completes_commands_options_words_and_paths(shell, options, tmp_
         "custody verify --key sto": {"stock", "stone.pub"},
         "custody list --store sto": {"stock"},
         "custody run --name sto": set(),
+        "custody run --on-overflow ": {"pause", "strict", "drop"},
+        "custody export --format ": {"ocsf", "cef", "native"},
+        "custody verify --profile ": {"summary", "full"},
+        "custody emit tool --phase ": {"begin", "end"},
+        "custody query --kind fi": {"file", "finding"},
+        "custody query --op conn": {"connect"},
+        "custody emit tool --sandbox ": set(),
+        "custody query --principal ": set(),
     }
     path = f"{Path(CUSTODY).parent}:{os.environ['PATH']}"
     environment = {"PATH": path, "HOME": str(tmp_path), "TERM": "xterm"}
