@@ -23,7 +23,7 @@ def loop_time(argv: list[str]) -> float:
 
 
 def measure() -> dict[str, list[float]]:
-    """Runs in the guest. Each list has a figure for each round."""
+    """Runs in the guest. Each list has a figure for each round, or for each gap."""
     figures: dict[str, list[float]] = defaultdict(list)
     with scratch(Path("/tmp")) as rig:
         for turn in range(ROUNDS):
@@ -34,7 +34,9 @@ def measure() -> dict[str, list[float]]:
                     figures[f"{tier} start"].append(daemon.start_up)
                     figures[f"{tier} inside"].append(loop_time(store.run(rig.opens(OPENS))))
                     figures[f"{tier} outside"].append(loop_time(rig.opens(OPENS)))
-                figures["gaps"].append(store.verify()["gaps"])
+                store.verify()
+                for gap in store.query("--kind", "gap"):
+                    figures[f"gap {gap['op']} on {tier}"].append(gap.get("lost", 0))
     return figures
 
 
@@ -53,7 +55,10 @@ def compare(_: Rig) -> Iterator[Row]:
             pairs = zip(figures[f"hook {name}"], figures[f"trace {name}"], strict=True)
             ratios = [hook / trace for hook, trace in pairs]
             yield Row(f"Linux {kernel}, `hook` against `trace`: {what}", spread(ratios))
-        yield exactly(f"Linux {kernel}: gaps", sum(figures["gaps"]), 0)
+        gaps = {name: lost for name, lost in figures.items() if name.startswith("gap ")}
+        yield exactly(f"Linux {kernel}: gaps", sum(map(len, gaps.values())), 0)
+        for name, lost in gaps.items():
+            yield Row(f"Linux {kernel}: {name}", f"at most {sum(lost):,.0f} lost")
 
 
 if __name__ == "__main__":
