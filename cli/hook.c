@@ -41,7 +41,7 @@ const struct cu_command cu_command_hook = {
         "With claude-code, reports the prompt or tool call on standard input instead. If it\n"
         "cannot, it exits with 1, which does not stop the agent.\n\n"
         "Examples:\n"
-        "  sudo podman --hooks-dir /usr/local/share/custody/hooks.d run \\\n"
+        "  sudo podman --hooks-dir /usr/share/custody/hooks.d run \\\n"
         "      --annotation custody.as=alice --annotation custody.via=coder IMAGE\n"
         "  sudo custody run -- claude --settings \"$(custody hook claude-code --settings)\"\n",
     .option_help = "  --token FILE        oci: who every container acts for, by a JWT\n"

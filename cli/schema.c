@@ -15,7 +15,7 @@ const struct cu_command cu_command_schema = {
     .summary = "print the JSON Schema of records",
     .usage = "",
     .help = "Prints the JSON Schema (draft 2020-12) of each line of `custody query --json`, with\n"
-            "every kind, op and field that this version knows. It does not use --store.\n\n"
+            "every kind, op and field that this version knows. It reads no store.\n\n"
             "Example:\n"
             "  custody schema > record.schema.json\n",
     .main = print_schema,

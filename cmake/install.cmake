@@ -1,12 +1,23 @@
 include(GNUInstallDirs)
 
+# First, so that nothing is left half installed.
+install(CODE [=[
+  get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}/" ABSOLUTE)
+  if(prefix MATCHES "[] \t\n\"'`$%&;|<>()*?#\\[]")
+    message(FATAL_ERROR "The unit cannot name a prefix with a blank, a quote or a character that "
+      "is special to the shell or systemd: ${prefix}")
+  endif()
+]=])
 install(TARGETS custody)
 install(FILES ${PROJECT_BINARY_DIR}/verifier.html DESTINATION ${CMAKE_INSTALL_DATADIR}/custody)
 install(FILES packaging/custody.conf packaging/logrotate.conf packaging/rsyslog.conf
   packaging/syslog-ng.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/custody)
 install(DIRECTORY packaging/sigma DESTINATION ${CMAKE_INSTALL_DATADIR}/custody)
-install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} FILES_MATCHING PATTERN *.md
-  PATTERN *.png)
+# As in the source, so that the pages' links hold.
+install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR} FILES_MATCHING PATTERN *.md PATTERN *.png
+  PATTERN *.svg)
+install(PROGRAMS examples/launcher.py DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 
 if(TARGET manual-pages)
   install(DIRECTORY ${manual}/man1 DESTINATION ${CMAKE_INSTALL_MANDIR})
@@ -25,7 +36,6 @@ install(CODE "
   set(data [[${CMAKE_INSTALL_DATADIR}]])
   set(doc [[${CMAKE_INSTALL_DOCDIR}]])")
 install(CODE [[
-  get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}/" ABSOLUTE)
   get_filename_component(CMAKE_INSTALL_FULL_BINDIR "${bin}" ABSOLUTE BASE_DIR "${prefix}")
   get_filename_component(CMAKE_INSTALL_FULL_DOCDIR "${doc}" ABSOLUTE BASE_DIR "${prefix}")
   get_filename_component(data "${data}" ABSOLUTE BASE_DIR "${prefix}")

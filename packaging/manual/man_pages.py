@@ -15,6 +15,10 @@ FILES = {
     "/var/lib/custody": "The default store.",
     "/var/lib/custody/custody.pub": "The key that a verifier pins. Keep a copy off the host.",
 }
+MANUAL = (
+    "The full manual starts at `/usr/share/doc/custody/README.md`, or the same under another "
+    "prefix. Beside it, `docs/daemon.md` has the settings."
+)
 HEADINGS = {"Example": "EXAMPLES", "Examples": "EXAMPLES", "Exit status": "EXIT STATUS"}
 ESCAPES = {"\\": r"\e", "-": r"\-", "'": r"\(aq", '"': r"\(dq", "^": r"\(ha", "~": r"\(ti"}
 
@@ -77,7 +81,7 @@ def command_page(program: Program, command: Command) -> str:
         "DESCRIPTION": arranged.pop("DESCRIPTION"),
         "OPTIONS": [line for option in command.options for line in describe_option(option)],
         **arranged,
-        "SEE ALSO": [".BR custody (1)"],
+        "SEE ALSO": [".BR custody (1)", ".PP", escape(MANUAL)],
     }
     return page(program, f"custody-{command.name}", command.summary, sections)
 
@@ -95,7 +99,7 @@ def main_page(program: Program) -> str:
         "ENVIRONMENT": entries(ENVIRONMENT),
         "FILES": entries(FILES),
         "EXAMPLES": arrange([program.examples])["EXAMPLES"],
-        "SEE ALSO": [escape("The full manual is in `share/doc/custody`, under the prefix.")],
+        "SEE ALSO": [escape(MANUAL)],
     }
     return page(program, "custody", "tamper-evident audit agent for sandboxes", sections)
 

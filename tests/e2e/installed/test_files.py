@@ -44,6 +44,24 @@ def test_the_unit_and_the_hook_name_what_was_installed(install, prefix):
     assert (stage / "etc/custody/custody.conf").exists() == prefix.startswith("/usr")
 
 
+@pytest.mark.parametrize("prefix", ["/opt/my tools", "/opt/it's", "/opt/100%"])
+def test_a_prefix_that_the_unit_cannot_name_is_refused(install, prefix, tmp_path, capfd):
+    with pytest.raises(subprocess.CalledProcessError):
+        install(prefix)
+
+    assert "cannot name a prefix" in capfd.readouterr().err
+    assert not (tmp_path / "stage").exists()
+
+
+def test_every_link_of_the_installed_manual_leads_to_a_file(install):
+    pages = list((install("/usr") / "usr/share/doc/custody").rglob("*.md"))
+    link = re.compile(r'(?:\]\(|<img src=")([\w./-]+)[#)"]')
+    targets = {page.parent / name for page in pages for name in link.findall(page.read_text())}
+
+    assert {"launcher.py", "report.png", "daemon.md"} <= {target.name for target in targets}
+    assert [target for target in targets if not target.is_file()] == []
+
+
 def test_installing_again_keeps_the_settings(install):
     settings = install("/usr/local") / "etc/custody/custody.conf"
     assert settings.read_text() == SHIPPED.read_text()

@@ -2,7 +2,7 @@
 
 | The manual has | Here it is |
 |---|---|
-| A path under /etc, /mnt, /opt, /run, /tmp, /usr/local or /var | The same, below a temporary root |
+| A path under /etc, /mnt, /opt, /run, /tmp, /usr/share or /var | The same, below a temporary root |
 | The default store and settings | Those below that root, by $CUSTODY_STORE and $CUSTODY_CONFIG |
 | The cgroups of CGROUPS | Below one that is the test's own |
 | A program | One of PROGRAMS, run as `nobody` |
@@ -36,7 +36,7 @@ rm sh sha256sum sleep touch unzip""".split()  # noqa: SIM905
 PASSED_ON = {"ASAN_OPTIONS", "UBSAN_OPTIONS", "CUSTODY_TIER"}
 AGENT = ": >ran"
 CGROUPS = r"(?:/sys/fs/cgroup)?(/job-42|/job42\.slice|/vm-42)\b"
-PATHS = r"(?<![\w/.}*])(/(?:etc|mnt|opt|run|tmp|usr/local|var)/)"
+PATHS = r"(?<![\w/.}*])(/(?:etc|mnt|opt|run|tmp|usr/share|var)/)"
 SETTINGS = "[log]\nhost = web-3\nretention = 30d\n"
 
 

@@ -225,7 +225,7 @@ def podman(shared):
     script(root / "bin/pytest", ": >/work/ran")
     with Podman(shared, root, shared.root / "podman") as engine:
         shared.install_alias("podman", *engine.command)
-        install_hook(shared, "usr/local/share/custody/hooks.d")
+        install_hook(shared, "usr/share/custody/hooks.d")
         options = "--pull=never --network=none --ulimit=nofile=1024:1024 --ulimit=nproc=1024:1024"
         image = f"{options} localhost/box sh -e -c"
         yield lambda task="pytest": {"IMAGE": f"{image} {shlex.quote(task)}"}
