@@ -24,27 +24,6 @@ char *cu_strdup(const char *text)
     return must_have(strdup(text));
 }
 
-bool cu_take_span(struct cu_bytes *in, size_t size, struct cu_bytes *out)
-{
-    if (in->size < size)
-        return false;
-    *out = cu_span(in->data, size);
-    if (size)
-        *in = cu_span(in->data + size, in->size - size);
-    return true;
-}
-
-bool cu_take(struct cu_bytes *in, void *out, size_t size)
-{
-    struct cu_bytes taken;
-
-    if (!cu_take_span(in, size, &taken))
-        return false;
-    if (size)
-        memcpy(out, taken.data, size);
-    return true;
-}
-
 bool cu_take_u32(struct cu_bytes *in, uint32_t *out)
 {
     if (!cu_take(in, out, sizeof *out))
@@ -58,20 +37,6 @@ bool cu_take_u64(struct cu_bytes *in, uint64_t *out)
     if (!cu_take(in, out, sizeof *out))
         return false;
     *out = le64toh(*out);
-    return true;
-}
-
-bool cu_take_until(struct cu_bytes *in, char separator, struct cu_bytes *out)
-{
-    const uint8_t *end;
-    size_t used;
-
-    if (!in->size)
-        return false;
-    end = memchr(in->data, separator, in->size);
-    *out = cu_span(in->data, end ? (size_t)(end - in->data) : in->size);
-    used = out->size + (end != NULL);
-    *in = cu_span(in->data + used, in->size - used);
     return true;
 }
 

@@ -35,13 +35,44 @@ static inline bool cu_equal(struct cu_bytes a, struct cu_bytes b)
 }
 
 /* Each takes from the front of `in`, or returns false if too little is left. */
-bool cu_take_span(struct cu_bytes *in, size_t size, struct cu_bytes *out);
-bool cu_take(struct cu_bytes *in, void *out, size_t size);
+static inline bool cu_take_span(struct cu_bytes *in, size_t size, struct cu_bytes *out)
+{
+    if (in->size < size)
+        return false;
+    *out = cu_span(in->data, size);
+    if (size)
+        *in = cu_span(in->data + size, in->size - size);
+    return true;
+}
+
+static inline bool cu_take(struct cu_bytes *in, void *out, size_t size)
+{
+    struct cu_bytes taken;
+
+    if (!cu_take_span(in, size, &taken))
+        return false;
+    if (size)
+        memcpy(out, taken.data, size);
+    return true;
+}
+
 bool cu_take_u32(struct cu_bytes *in, uint32_t *out);
 bool cu_take_u64(struct cu_bytes *in, uint64_t *out);
 
 /* Takes up to the next `separator` and drops that. False once `in` is empty. */
-bool cu_take_until(struct cu_bytes *in, char separator, struct cu_bytes *out);
+static inline bool cu_take_until(struct cu_bytes *in, char separator, struct cu_bytes *out)
+{
+    const uint8_t *end;
+    size_t used;
+
+    if (!in->size)
+        return false;
+    end = memchr(in->data, separator, in->size);
+    *out = cu_span(in->data, end ? (size_t)(end - in->data) : in->size);
+    used = out->size + (end != NULL);
+    *in = cu_span(in->data + used, in->size - used);
+    return true;
+}
 
 /* Zeroed memory. Running out ends the process: every store survives that. */
 __attribute__((returns_nonnull, malloc)) void *cu_alloc(size_t size);

@@ -1,5 +1,16 @@
 #include "base/map.h"
 
+/* Each record looks its process up, by a key too short to need the whole of Jenkins's hash. */
+#define HASH_FUNCTION(key, size, hash)                                                             \
+    do {                                                                                           \
+        uint32_t word;                                                                             \
+        if ((size) == sizeof word) {                                                               \
+            memcpy(&word, key, sizeof word);                                                       \
+            (hash) = (unsigned)(word * 0x9e3779b97f4a7c15 >> 32);                                  \
+        } else {                                                                                   \
+            HASH_JEN(key, size, hash);                                                             \
+        }                                                                                          \
+    } while (0)
 #include <uthash.h>
 
 struct cu_map_entry {

@@ -24,6 +24,7 @@ enum {
     CU_CBOR_FIRST_LONG = 24, /* From here, the number follows in 1, 2, 4 or 8 bytes. */
     CU_CBOR_LAST_LONG = 27,
     CU_CBOR_TRUE_BYTE = 0xf5,
+    CU_CBOR_HEAD_MAX = 9,
 };
 
 struct cu_cbor {
@@ -73,15 +74,25 @@ __attribute__((always_inline)) static inline struct cu_cbor cu_cbor_take(struct 
     return item;
 }
 
-/* Appends a head of a major type, in its shortest form. */
-static inline void cu_cbor_put(struct cu_buf *out, enum cu_cbor_kind major, uint64_t number)
+/* Writes a head of a major type, in its shortest form, and gives its end. It needs room for the
+ * longest. */
+static inline uint8_t *cu_cbor_write(uint8_t *head, enum cu_cbor_kind major, uint64_t number)
 {
-    uint8_t *head = cu_buf_room(out, 1 + sizeof number);
     unsigned order = (number > UINT8_MAX) + (number > UINT16_MAX) + (number > UINT32_MAX);
     uint64_t digits = htobe64(number << (64 - (8U << order)));
-    bool follows = number >= CU_CBOR_FIRST_LONG;
 
-    head[0] = (uint8_t)(major << 5 | (follows ? CU_CBOR_FIRST_LONG + order : number));
+    if (number < CU_CBOR_FIRST_LONG) {
+        head[0] = (uint8_t)(major << 5 | number);
+        return head + 1;
+    }
+    head[0] = (uint8_t)(major << 5 | (CU_CBOR_FIRST_LONG + order));
     memcpy(head + 1, &digits, sizeof digits);
-    out->size += 1 + (follows ? 1U << order : 0);
+    return head + 1 + (1U << order);
+}
+
+static inline void cu_cbor_put(struct cu_buf *out, enum cu_cbor_kind major, uint64_t number)
+{
+    uint8_t *end = cu_cbor_write(cu_buf_room(out, CU_CBOR_HEAD_MAX), major, number);
+
+    out->size = (size_t)(end - out->data);
 }

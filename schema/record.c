@@ -135,50 +135,64 @@ struct cu_bytes cu_record_sandbox(struct cu_bytes encoded)
     return cu_str("");
 }
 
-static void put_value(struct cu_buf *out, enum cu_shape shape, const union cu_value *value)
+static size_t count_elements(struct cu_bytes items, enum cu_shape shape)
 {
     size_t count = 0;
 
+    while (items.size && skip_element(&items, shape))
+        count++;
+    return count;
+}
+
+/* Writes the value's head, and gives its end. `rest` is what must follow. */
+static uint8_t *write_head(uint8_t *at, enum cu_shape shape, const union cu_value *value,
+                           struct cu_bytes *rest)
+{
     switch (shape) {
+    case CU_SHAPE_INT:
+        if (value->number > INT64_MAX)
+            return cu_cbor_write(at, CU_CBOR_NEGATIVE, ~value->number);
+        break;
     case CU_SHAPE_UINT:
     case CU_SHAPE_TIME:
     case CU_SHAPE_ERRNO:
-    case CU_SHAPE_INT:
-        if (shape == CU_SHAPE_INT && value->number > INT64_MAX)
-            cu_cbor_put(out, CU_CBOR_NEGATIVE, ~value->number);
-        else
-            cu_cbor_put(out, CU_CBOR_UNSIGNED, value->number);
         break;
     case CU_SHAPE_FLAG:
-        cu_buf_putc(out, CU_CBOR_TRUE_BYTE);
-        break;
+        *at = CU_CBOR_TRUE_BYTE;
+        return at + 1;
     case CU_SHAPE_TEXT:
     case CU_SHAPE_HEX:
     case CU_SHAPE_ID:
-        cu_texts_add(out, value->bytes);
-        break;
+        *rest = value->bytes;
+        return cu_cbor_write(at, CU_CBOR_BYTES, rest->size);
     case CU_SHAPE_TEXTS:
     case CU_SHAPE_OBJECTS:
-        for (struct cu_bytes rest = value->bytes; rest.size && skip_element(&rest, shape);)
-            count++;
-        cu_cbor_put(out, CU_CBOR_ARRAY, count);
-        cu_buf_put(out, value->bytes);
-        break;
+        *rest = value->bytes;
+        return cu_cbor_write(at, CU_CBOR_ARRAY, count_elements(*rest, shape));
     }
+    return cu_cbor_write(at, CU_CBOR_UNSIGNED, value->number);
 }
 
+/* There is always room for every head, so only strings and arrays need to ask for more. */
 void cu_record_encode(const struct cu_record *record, struct cu_buf *out)
 {
     const uint64_t halves[] = {(uint64_t)record->present, (uint64_t)(record->present >> 64)};
-    int count = __builtin_popcountll(halves[0]) + __builtin_popcountll(halves[1]);
+    size_t count = (size_t)__builtin_popcountll(halves[0]) + __builtin_popcountll(halves[1]);
+    size_t heads = (1 + 2 * count) * CU_CBOR_HEAD_MAX;
+    uint8_t *at = cu_cbor_write(cu_buf_room(out, heads), CU_CBOR_MAP, count);
 
-    cu_cbor_put(out, CU_CBOR_MAP, (size_t)count);
     for (unsigned half = 0; half < CU_COUNT(halves); half++) {
         for (uint64_t bits = halves[half]; bits; bits &= bits - 1) {
             unsigned field = half * 64 + (unsigned)__builtin_ctzll(bits);
+            struct cu_bytes rest = {0};
 
-            cu_cbor_put(out, CU_CBOR_UNSIGNED, field);
-            put_value(out, cu_fields[field].shape, &record->values[field]);
+            at = cu_cbor_write(at, CU_CBOR_UNSIGNED, field);
+            at = write_head(at, cu_fields[field].shape, &record->values[field], &rest);
+            if (rest.size) {
+                out->size = (size_t)(at - out->data);
+                at = mempcpy(cu_buf_room(out, rest.size + heads), rest.data, rest.size);
+            }
         }
     }
+    out->size = (size_t)(at - out->data);
 }

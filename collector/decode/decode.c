@@ -329,21 +329,29 @@ static bool take_part(struct cu_bytes *in, struct cu_decoding *decoding)
     return part->bytes.size <= (head.role == CU_PART_ARGV ? CU_ARGV_MAX : CU_PATH_MAX);
 }
 
-static struct cu_origin origin_of(const struct cu_event_head *event, struct cu_bytes bytes)
+/* Member by member, since a compound literal is built aside and copied, and the copy stalls. */
+static void set_origin(struct cu_origin *origin, struct cu_decoding *decoding,
+                       struct cu_bytes event)
 {
-    const char *comm = (const char *)bytes.data + offsetof(struct cu_event_head, comm);
+    const char *comm = (const char *)event.data + offsetof(struct cu_event_head, comm);
+    const struct cu_event_head *head = &decoding->event;
+    struct cu_event_part *parts = decoding->parts;
 
-    return (struct cu_origin){
-        .token = event->token,
-        .chain = event->chain,
-        .lost = event->lost,
-        .time = event->time,
-        .started = event->started,
-        .pid = event->pid,
-        .ppid = event->ppid,
-        .uid = event->uid,
-        .comm = cu_span(comm, strnlen(comm, sizeof event->comm)),
-    };
+    origin->token = head->token;
+    origin->chain = head->chain;
+    origin->lost = head->lost;
+    origin->time = head->time;
+    origin->started = head->started;
+    origin->pid = head->pid;
+    origin->ppid = head->ppid;
+    origin->uid = head->uid;
+    origin->posture = parts[CU_PART_POSTURE].bytes;
+    origin->comm = cu_span(comm, strnlen(comm, sizeof head->comm));
+    origin->ran = decoding->decoder->ran;
+    origin->target = parts[CU_PART_TARGET].bytes;
+    origin->reached = parts[CU_PART_REACHED].bytes;
+    origin->is_flow = cu_take(&parts[CU_PART_FLOW].bytes, &decoding->flow, sizeof decoding->flow);
+    origin->flow = decoding->flow;
 }
 
 int cu_decode(struct cu_decoder *decoder, struct cu_bytes event, struct cu_origin *origin,
@@ -364,14 +372,7 @@ int cu_decode(struct cu_decoder *decoder, struct cu_bytes event, struct cu_origi
             return cu_fail(-EBADMSG, "the sensor sent a malformed event of type %u", head->type);
     }
 
-    *origin = origin_of(head, event);
-    origin->ran = decoder->ran;
-    origin->target = decoding.parts[CU_PART_TARGET].bytes;
-    origin->reached = decoding.parts[CU_PART_REACHED].bytes;
-    origin->is_flow =
-        cu_take(&decoding.parts[CU_PART_FLOW].bytes, &decoding.flow, sizeof decoding.flow);
-    origin->flow = decoding.flow;
-    origin->posture = decoding.parts[CU_PART_POSTURE].bytes;
+    set_origin(origin, &decoding, event);
     cu_set_number(record, CU_F_TYPE, events[head->type].type);
     if (head->error)
         cu_set_number(record, CU_F_ERROR, head->error);

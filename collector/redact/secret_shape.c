@@ -56,11 +56,29 @@ static const struct shape {
 };
 
 /* A bit for each pair of bytes that some shape starts with, so that most words cost one test. */
-static uint8_t openings[128][128 / 8];
+static uint64_t openings[(UINT16_MAX + 1) / 64];
+
+static unsigned pair_at(const void *text)
+{
+    uint16_t pair;
+
+    memcpy(&pair, text, sizeof pair);
+    return pair;
+}
 
 static void add_opening(const char *prefix)
 {
-    openings[(int)prefix[0]][prefix[1] / 8] |= (uint8_t)(1 << prefix[1] % 8);
+    openings[pair_at(prefix) / 64] |= 1ULL << pair_at(prefix) % 64;
+}
+
+/* The first place from `at` where a shape may start, or else the end. None is shorter than a
+ * task's name. */
+static size_t next_opening(struct cu_bytes text, size_t at)
+{
+    for (; at + COMM_SIZE <= text.size; at++)
+        if (openings[pair_at(text.data + at) / 64] >> pair_at(text.data + at) % 64 & 1)
+            return at;
+    return text.size;
 }
 
 __attribute__((constructor)) static void set_openings(void)
@@ -162,14 +180,12 @@ static void mark(struct cu_search *search, size_t at, size_t end)
  * the search goes on through a private key, and from a little before the end of any other. */
 void cu_find_shaped_secrets(struct cu_search *search)
 {
-    const uint8_t *text = search->text.data;
     size_t plain = 0, past_private_key = 0;
 
-    for (size_t at = 0; at + 1 < search->text.size; at++) {
-        unsigned first = text[at] & 127, second = text[at + 1] & 127;
+    for (size_t at = 0; (at = next_opening(search->text, at)) < search->text.size; at++) {
         size_t end, body = at;
 
-        if (!(openings[first][second / 8] >> second % 8 & 1) || !starts_word(search, at))
+        if (!starts_word(search, at))
             continue;
         if ((end = key_end(search, at)) || (end = jwt_end(search, at, &plain))) {
             mark(search, at, end);

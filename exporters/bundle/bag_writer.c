@@ -113,7 +113,7 @@ static int write_piece(struct cu_bag_writer *writer, struct lane *lane, struct c
 
 int cu_bag_write(struct cu_bag_writer *writer, size_t lane, struct cu_bytes bytes)
 {
-    for (struct cu_bytes piece; bytes.size;) {
+    for (struct cu_bytes piece = {0}; bytes.size;) {
         cu_take_span(&bytes, CU_MIN(bytes.size, PIECE), &piece);
         CU_TRY(write_piece(writer, &writer->lanes[lane], piece));
     }
