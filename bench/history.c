@@ -1,6 +1,6 @@
 /* Writes a long log of interleaved sandboxes with the real writer, faster than it could be lived:
  *
- *   history STORE SANDBOXES LIVE RUN RATE
+ *   history STORE SANDBOXES LIVE RUN RATE [RETENTION_SECONDS SEGMENT_BYTES]
  *
  * Each sandbox, named s0, s1 and so on, has 10,000 records. LIVE are live at once, and one starts
  * as another ends. They take turns at random, for 1 to 2 RUN - 1 records; with a RUN of 1, in
@@ -19,7 +19,7 @@ enum {
 #define COMMIT_EVERY (50 * CU_MILLISECOND)
 
 struct plan {
-    unsigned long sandboxes, live, run, rate;
+    unsigned long sandboxes, live, run, rate, retention, segment_size;
 };
 
 struct slot {
@@ -149,12 +149,11 @@ static int interleave(struct cu_log *log, struct plan plan)
 
 static int write_history(const char *path, struct plan plan)
 {
-    const struct cu_log_options options = {.host = "bench",
-                                           .retention = CU_DEFAULT_RETENTION,
-                                           .segment_size = CU_DEFAULT_SEGMENT_SIZE};
+    const struct cu_log_options options = {
+        .host = "bench", .retention = plan.retention, .segment_size = plan.segment_size};
     CU_AUTO_STORE struct cu_store store = CU_NO_STORE;
     CU_AUTO_LOG struct cu_log *log = NULL;
-    CU_AUTO_BUF struct cu_buf settings = {0};
+    CU_AUTO_BUF struct cu_buf settings = {0}, retention = {0};
     struct cu_recovery recovery;
     struct cu_record record;
 
@@ -164,7 +163,8 @@ static int write_history(const char *path, struct plan plan)
     cu_record_init(&record, CU_HOST_START, now);
     CU_TRY(cu_log_append(log, &record));
     cu_record_init(&record, CU_HOST_CONFIG, now);
-    cu_texts_add(&settings, cu_str("log.retention=400d"));
+    cu_buf_printf(&retention, "log.retention=%lus", plan.retention);
+    cu_texts_add(&settings, cu_buf_view(&retention));
     cu_set_bytes(&record, CU_F_SETTINGS, cu_buf_view(&settings));
     CU_TRY(cu_log_append(log, &record));
     CU_TRY(interleave(log, plan));
@@ -174,13 +174,14 @@ static int write_history(const char *path, struct plan plan)
 
 int main(int argc, char **argv)
 {
-    struct plan plan = {0};
+    struct plan plan = {.retention = CU_DEFAULT_RETENTION, .segment_size = CU_DEFAULT_SEGMENT_SIZE};
+    unsigned long *numbers[] = {&plan.sandboxes, &plan.live,      &plan.run,
+                                &plan.rate,      &plan.retention, &plan.segment_size};
 
-    if (argc == 6)
-        plan = (struct plan){strtoul(argv[2], NULL, 10), strtoul(argv[3], NULL, 10),
-                             strtoul(argv[4], NULL, 10), strtoul(argv[5], NULL, 10)};
+    for (int i = 2; i < argc && (argc == 6 || argc == 8); i++)
+        *numbers[i - 2] = strtoul(argv[i], NULL, 10);
     if (!plan.live || plan.live > plan.sandboxes || !plan.run || !plan.rate || sodium_init() < 0) {
-        fputs("usage: history STORE SANDBOXES LIVE RUN RATE\n", stderr);
+        fputs("usage: history STORE SANDBOXES LIVE RUN RATE [RETENTION SEGMENT]\n", stderr);
         return 2;
     }
     if (write_history(argv[1], plan) == 0)

@@ -1,7 +1,9 @@
 """The daemon's memory through 20 minutes of work, with rotation, pruning and exporters."""
 
 import json
+import os
 import re
+import signal
 import socketserver
 import threading
 import time
@@ -13,11 +15,16 @@ from statistics import median
 from typing import Any
 
 from bench.delivery import running_broker
+from bench.evidence import HISTORY
 from bench.rig import WORKLOAD, Daemon, Rig, Store, output_of
 from bench.table import TIMES, Row, exactly, size
 from bench.tracers import descendants
 
 SECONDS = 20 * 60
+# A segment expires an hour and its retention after it began. These 370,000 records, at 100 a
+# second, reach back that far, so segments expire throughout.
+PAST = ["37", "1", "1", "100", "60", str(256 * 1024)]
+RELOAD_EVERY = 20  # Sandboxes. A reload prunes at once.
 # Each load's operations in all, and a second.
 LOADS = {"open": (10_000, 10_000), "churn": (500, 500), "exec": (50, 50), "connect": (300, 300)}
 MAPPING = re.compile(r"^\w+-\w+ (.*)(?s:.*?)^Rss: +(\d+)(?s:.*?)^Anonymous: +(\d+)", re.MULTILINE)
@@ -100,6 +107,7 @@ def soak(rig: Rig) -> Iterator[Row]:
     store, samples = rig.store(), []
     (rig.path / "feed").mkdir()
     rig.path.chmod(0o755)
+    output_of([HISTORY, str(store.path), *PAST])
     with running_broker(rig) as broker, syslog_sink() as port:
         kafka = broker.url(broker.topic())
         settings = SETTINGS.format(directory=rig.path / "feed", port=port, kafka=kafka)
@@ -109,11 +117,14 @@ def soak(rig: Rig) -> Iterator[Row]:
                 work(rig, store)
                 status = status_of(store)
                 samples.append(sample(daemon, {feed.get("pid") for feed in status["exporters"]}))
+                if len(samples) % RELOAD_EVERY == 0:
+                    os.kill(daemon.keeper, signal.SIGHUP)
             maps = other_maps(daemon)
     recording, everything = map(list, zip(*samples, strict=True))
     log = store.verify()
     yield Row("Sandboxes and records", f"{len(samples):,}, {status['records']:,}")
-    yield Row("Segments, and those pruned", f"{log['segments']:,}, {log['pruned_segments']:,}")
+    segments = f"{log['segments']:,}, {log['pruned_segments']:,}"
+    yield Row("Segments, and those pruned", segments, "some pruned", log["pruned_segments"] > 0)
     yield exactly("Gaps", status["gaps"], 0)
     for feed in status["exporters"]:
         sound = feed["messages"] > 0 and feed["restarts"] == feed["missed"] == 0
