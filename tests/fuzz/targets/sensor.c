@@ -121,6 +121,19 @@ static void seed_event(void)
 
 #define KEY_BODY "R2d5Kq9Zx7Lm3Vb8Nc1Tw6Yh4Jf0Ps2Ga5Ud"
 
+/* Each argument apart, since the head of the next can look like a letter of the key. */
+static bool holds_key(enum cu_field field, struct cu_bytes value)
+{
+    struct cu_bytes item;
+
+    if (field != CU_F_ARGV)
+        return memmem(value.data, value.size, KEY_BODY, strlen(KEY_BODY));
+    while (cu_texts_take(&value, &item))
+        if (memmem(item.data, item.size, KEY_BODY, strlen(KEY_BODY)))
+            return true;
+    return false;
+}
+
 /* Whatever stands around a well-known key, the key goes. A record without the mark is unchanged. */
 static bool check_redaction(enum cu_field field, struct cu_bytes value, bool has_key)
 {
@@ -132,7 +145,7 @@ static bool check_redaction(enum cu_field field, struct cu_bytes value, bool has
     left = cu_get_bytes(&record, field);
     ensure_storable(&record);
     ensure(cu_has(&record, CU_F_REDACTED) || cu_equal(left, value));
-    ensure(!has_key || !memmem(left.data, left.size, KEY_BODY, strlen(KEY_BODY)));
+    ensure(!has_key || !holds_key(field, left));
     return cu_has(&record, CU_F_REDACTED);
 }
 
@@ -140,7 +153,7 @@ static bool check_redaction(enum cu_field field, struct cu_bytes value, bool has
 static bool run_secrets(struct cu_bytes input)
 {
     CU_AUTO_BUF struct cu_buf text = {0}, argv = {0};
-    bool has_key = !memmem(input.data, input.size, KEY_BODY, strlen(KEY_BODY)), found;
+    bool has_key = !holds_key(CU_F_INPUT, input), found;
 
     for (size_t i = 0; i < input.size; i++)
         cu_buf_put(&text,
