@@ -7,11 +7,17 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 CUSTODY = os.environ.get("CUSTODY_BINARY", str(ROOT / "build" / "custody"))
 SANITIZED = "CUSTODY_SANITIZED" in os.environ
 # Only a guard against hangs: no test measures speed.
 PATIENCE = 300
+FOR_RELEASES = pytest.mark.skipif(
+    "CUSTODY_TEST_RELEASE" not in os.environ,
+    reason="it takes minutes, so only scripts/test-release runs it",
+)
 
 
 def wait_for(condition, what):

@@ -5,13 +5,14 @@ import json
 import subprocess
 
 import pytest
-from harness import PATIENCE, wait_for, where
+from harness import FOR_RELEASES, PATIENCE, wait_for, where
 
 from daemon.parts import ALICE, BOB, Client, as_user, await_idle, behind, hops
 
 pytestmark = [pytest.mark.ebpf, pytest.mark.usefixtures("public_binary")]
 
 MESSAGE_MAX = 65536
+ENDLESS = "WITH RECURSIVE r(x) AS (SELECT 1 UNION ALL SELECT x FROM r) SELECT count(*) FROM r"
 
 
 def hold_sandbox(daemon, uid, name):
@@ -68,8 +69,7 @@ def test_users_read_only_their_own_sandboxes(daemon):
     for table, column in [("sandboxes", "id"), ("records", "sandbox")]:
         statement = f"SELECT DISTINCT {column} FROM {table}"
         assert read_as(daemon, BOB, "sql", "--csv", statement).stdout.split()[1:] == ids[1:3]
-    endless = "WITH RECURSIVE r(x) AS (SELECT 1 UNION ALL SELECT x FROM r) SELECT count(*) FROM r"
-    stopped = read_as(daemon, BOB, "sql", "--cpu-limit", "1", endless, expect=2)
+    stopped = read_as(daemon, BOB, "sql", "--cpu-limit", "1", ENDLESS, expect=2)
     assert "limit of 1 s of CPU time" in stopped.stderr
 
     # Another's sandbox is answered for exactly as one that does not exist.
@@ -228,3 +228,12 @@ def test_users_share_as_many_connections_as_the_host_can_have_sandboxes(daemon):
         assert admitted(ALICE, 25) == 24
         assert [admitted(BOB + n, 9) for n in range(4)] == [8, 8, 8, 0]
         assert admitted(0, 1) == 1
+
+
+@FOR_RELEASES
+def test_a_users_sql_is_stopped_at_60_s_of_cpu_time(daemon):
+    daemon.start()
+    read_as(daemon, BOB, "sql", "--cpu-limit", "60", "SELECT 1")
+    refused = read_as(daemon, BOB, "sql", "--cpu-limit", "61", ENDLESS, expect=2)
+    assert "at most 60" in refused.stderr
+    assert "limit of 60 s of CPU time" in read_as(daemon, BOB, "sql", ENDLESS, expect=2).stderr

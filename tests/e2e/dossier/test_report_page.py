@@ -187,6 +187,19 @@ def test_past_1000_sandboxes_and_gaps_are_counted_and_not_listed(tmp_path, extra
     assert report.facts["lost"] == 1000 + extra
 
 
+@pytest.mark.parametrize("count", [10, 11, 14, 15])
+def test_the_first_section_has_10_sandboxes_and_the_timeline_14(tmp_path, browser, count):
+    story = Story()
+    for i in range(1, count + 1):
+        story.start(i)
+        story.end(i)
+    with browser.open(story.report(tmp_path).html) as page:
+        assert len(rows(page, "sandboxes")) == 10
+        assert len(rows(page, "all-sandboxes")) == (count if count > 10 else 0)
+        assert len(page.texts("#timeline .lane")) == min(count, 14)
+        assert ("lines for 14 of" in page.text("#timeline")) == (count > 14)
+
+
 def test_a_flood_hides_no_grave_finding_and_spoils_no_count(tmp_path, browser):
     story = Story()
     story.start(1)

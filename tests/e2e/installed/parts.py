@@ -16,10 +16,6 @@ IN_GUEST = [
         reason="it changes /etc and /var, so it runs only under scripts/vm --systemd",
     ),
 ]
-FOR_RELEASES = pytest.mark.skipif(
-    "CUSTODY_TEST_RELEASE" not in os.environ,
-    reason="it takes minutes, so only scripts/test-release runs it",
-)
 
 
 def systemctl(*arguments, expect=0):

@@ -9,12 +9,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import CUSTODY, PATIENCE, ROOT, wait_for, where
+from harness import CUSTODY, FOR_RELEASES, PATIENCE, ROOT, wait_for, where
 from run.host import state_of
 from runtimes.engines import call
 from service import Cgroup
-
-from .parts import FOR_RELEASES
 
 pytestmark = pytest.mark.skipif(not shutil.which("dpkg-deb"), reason="this is not Debian or Ubuntu")
 

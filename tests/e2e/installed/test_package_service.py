@@ -6,10 +6,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import CUSTODY
+from harness import CUSTODY, FOR_RELEASES
 from runtimes.engines import call
 
-from .parts import FOR_RELEASES, IN_GUEST, Service, live_sandbox, systemctl, unit
+from .parts import IN_GUEST, Service, live_sandbox, systemctl, unit
 
 pytestmark = [*IN_GUEST, FOR_RELEASES]
 

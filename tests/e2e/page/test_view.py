@@ -96,6 +96,47 @@ def test_searching_and_paging(page, story):
     assert page.after(lambda: page.tab.click("#sandboxes button"))[0].startswith("sandbox start")
 
 
+@pytest.mark.parametrize("over", [0, 1])
+def test_it_lists_500_sandboxes_and_1000_gaps(page, story, over):
+    for number in range(500 + over):
+        story.start(f"s{number}", "user:alice")
+        for _ in range(2 if number < 500 else 1):
+            story.add("gap overflow", f"s{number}", lost=1, since=story.time, until=story.time)
+        story.end(f"s{number}")
+
+    assert page.check(story.sign().evidence("--principal", "alice"), story.key) == "intact"
+    assert len(page.column("#sandboxes", 2)) == 500
+    assert page.tab.text("#sandbox-count") == f"500 of {500 + over} listed."
+    assert len(page.column("#gaps", 1)) == 1000
+    assert f"lost {1000 + over:,} events" in page.tab.text("#gap-summary")
+    assert ("The first 1,000" in page.tab.text("#gap-summary")) == bool(over)
+
+
+# They are there only while the real sandbox is counted.
+STAND_INS = """{
+  const real = Census.prototype.historyOf;
+  Census.prototype.historyOf = function (event, log) {
+    const count = this.sandboxes.size ? 0 : COUNT;
+    for (let i = 0; i < count; i++) this.sandboxes.set(i, null);
+    const history = real.call(this, event, log);
+    for (let i = 0; i < count; i++) this.sandboxes.delete(i);
+    return history;
+  };
+}"""
+
+
+@pytest.mark.parametrize("over", [0, 1])
+def test_it_follows_a_million_sandboxes(browser, story, over):
+    story.start("one", "user:alice")
+    story.end("one")
+    bundle = story.sign().evidence("--sandbox", "one")
+    with Verifier(browser) as page:
+        page.tab.evaluate(STAND_INS.replace("COUNT", str(999_999 + over)) + "0")
+
+        assert page.check(bundle, story.key) == ("unchecked" if over else "intact")
+        assert ("at most 1,000,000 sandboxes" in page.tab.text("#verdict")) == bool(over)
+
+
 def test_a_key_however_it_was_saved(page, day, bundle, tmp_path):
     text = day.key.read_text()
     variants = [
