@@ -17,8 +17,12 @@ kafka_packages=(kcat python3-confluent-kafka python3-cryptography)
 command -v java >/dev/null || kafka_packages+=('openjdk-17-jre-headless|default-jre-headless')
 command -v mvn >/dev/null || kafka_packages+=(maven)
 
+# Any build with CUSTODY_TESTS needs these. One of its programs is 32-bit.
+test_build_packages=(check libcbor-dev)
+[[ $(uname -m) != x86_64 ]] || test_build_packages+=(gcc-multilib)
+
 # Older releases have the sanitizers' libraries in clang's own package. llvm names a report's lines.
-fuzz_packages=(check libcbor-dev llvm)
+fuzz_packages=("${test_build_packages[@]}" llvm)
 compgen -G '/usr/lib/llvm-*/lib/clang/*/lib/*/libclang_rt.fuzzer*' >/dev/null ||
     fuzz_packages+=('libclang-rt-dev|')
 
@@ -29,7 +33,6 @@ test_packages=(
     python3-cryptography python3-venv openssh-client golang-golang-x-mod-dev "${kafka_packages[@]}"
     "${deb_packages[@]}" bash-completion fish lintian man-db python3-jsonschema zsh
 )
-
 
 lint_packages=(clang-format clang-tidy shellcheck)
 
@@ -54,10 +57,10 @@ command -v runsc >/dev/null || test_packages+=('runsc|')
 test_packages+=(bubblewrap btrfs-progs dnsmasq-base musl-tools xfsprogs)
 command -v busybox >/dev/null || test_packages+=(busybox-static)
 
-# For the 32-bit test program, and for scripts/vm.
+# For scripts/vm.
 if [[ $(uname -m) == x86_64 ]]; then
     # systemd is for the guest. It takes systemd-sysv to make it the host's init.
-    test_packages+=(gcc-multilib lld qemu-system-x86 systemd xz-utils zstd)
+    test_packages+=(lld qemu-system-x86 systemd xz-utils zstd)
 fi
 
 # One of the jobs that they time is a run of the tests.
