@@ -169,12 +169,13 @@ void cu_excerpt_json(struct cu_buf *out, const struct cu_record *record)
     cu_fields_json(out, record);
 }
 
-static void put_hop(struct cu_buf *out, const char *key, struct cu_record *hop)
+static void put_hop(struct cu_buf *out, const char *key, struct cu_record *hop,
+                    cu_fields_writer *fields)
 {
     for (enum cu_field field = CU_F_TRACE_ID; field <= CU_F_EXPIRES; field++)
         cu_unset(hop, field);
     cu_json_open(out, key, '{');
-    cu_fields_json(out, hop);
+    fields(out, hop);
     cu_json_close(out, '}');
 }
 
@@ -194,7 +195,7 @@ static void put_grant(struct cu_buf *out, struct cu_bytes hops)
 }
 
 /* A grant can be long, so only the records that give one show it. */
-void cu_chain_json(struct cu_buf *out, const struct cu_event *event)
+void cu_chain_json(struct cu_buf *out, const struct cu_event *event, cu_fields_writer *fields)
 {
     uint64_t type = cu_type_of(event->record);
     struct cu_bytes hops = event->chain;
@@ -204,7 +205,7 @@ void cu_chain_json(struct cu_buf *out, const struct cu_event *event)
     cu_json_open(out, "chain", '[');
     while (hops.size && cu_record_decode(&hops, &hop) == 0) {
         follow_trace(&trace, &hop);
-        put_hop(out, NULL, &hop);
+        put_hop(out, NULL, &hop, fields);
     }
     cu_json_close(out, ']');
     if (!cu_get_bytes(event->sandbox, CU_F_CHAIN).size)
@@ -215,7 +216,7 @@ void cu_chain_json(struct cu_buf *out, const struct cu_event *event)
         cu_json_text(out, "span_id", trace.span);
     }
     if (event->chain.size && (type == CU_DELEGATION_BEGIN || type == CU_DELEGATION_END))
-        put_hop(out, "hop", &hop);
+        put_hop(out, "hop", &hop, fields);
     if (type == CU_DELEGATION_BEGIN || type == CU_SANDBOX_START)
         put_grant(out, event->chain);
 }
@@ -242,7 +243,7 @@ void cu_event_json(const struct cu_event *event, struct cu_buf *out)
             cu_json_text(out, "pod", cu_get_bytes(event->sandbox, CU_F_POD));
         cu_json_close(out, '}');
         cu_json_uint(out, "n", cu_get_number(record, CU_F_N));
-        cu_chain_json(out, event);
+        cu_chain_json(out, event, cu_fields_json);
         if (event->process)
             put_process(out, event);
     }

@@ -38,8 +38,11 @@ bool cu_last_hop(struct cu_bytes hops, struct cu_record *hop);
 /* Appends the event as one JSON object, without a line end. */
 void cu_event_json(const struct cu_event *event, struct cu_buf *out);
 
-/* Appends `chain` and what follows from it, such as `grant`, for an event of a sandbox. */
-void cu_chain_json(struct cu_buf *out, const struct cu_event *event);
+typedef void cu_fields_writer(struct cu_buf *out, const struct cu_record *record);
+
+/* Appends `chain` and what follows from it, such as `grant`, for an event of a sandbox. `fields`
+ * writes the members of each hop. */
+void cu_chain_json(struct cu_buf *out, const struct cu_event *event, cu_fields_writer *fields);
 
 /* Appends BOOT-PID-START, for an event that has a process. */
 void cu_put_process_id(struct cu_buf *out, const struct cu_event *event);

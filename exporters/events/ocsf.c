@@ -639,26 +639,29 @@ static void put_mode(struct cu_buf *out, uint64_t mode)
     cu_buf_putc(out, '"');
 }
 
-static void put_other_fields(struct writer *w)
+static void put_fields(struct cu_buf *out, const struct cu_record *record, unsigned __int128 left)
 {
-    unsigned __int128 left = w->record->present & ~w->placed;
-
     for (enum cu_field field = 0; left; field++, left >>= 1) {
         const struct cu_field_info *info = &cu_fields[field];
         union cu_value value;
 
         if (!(left & 1) || !info->name)
             continue;
-        value = w->record->values[field];
+        value = record->values[field];
         if (field == CU_F_MODE)
-            put_mode(w->out, value.number);
+            put_mode(out, value.number);
         else if (info->shape == CU_SHAPE_INT && value.number > INT64_MAX)
-            put_number(w->out, info->name, -value.number, true);
+            put_number(out, info->name, -value.number, true);
         else if (info->shape == CU_SHAPE_INT || info->shape == CU_SHAPE_UINT)
-            put_number(w->out, info->name, value.number, false);
+            put_number(out, info->name, value.number, false);
         else
-            cu_value_json(w->out, info->name, info->shape, value);
+            cu_value_json(out, info->name, info->shape, value);
     }
+}
+
+static void put_hop_fields(struct cu_buf *out, const struct cu_record *hop)
+{
+    put_fields(out, hop, hop->present);
 }
 
 static void put_sandbox(struct writer *w)
@@ -673,10 +676,11 @@ static void put_sandbox(struct writer *w)
     if (cu_has(sandbox, CU_F_POD))
         cu_json_text(w->out, "pod", cu_get_bytes(sandbox, CU_F_POD));
     cu_json_close(w->out, '}');
-    map_number(w, "n", CU_F_N, UINT64_MAX);
+    if (cu_has(w->record, CU_F_N))
+        put_number(w->out, "n", cu_get_number(w->record, CU_F_N), false);
     /* A chain that shortening has taken must not pass for an empty one. */
     if (w->event->chain.size || !cu_get_bytes(sandbox, CU_F_CHAIN).size)
-        cu_chain_json(w->out, w->event);
+        cu_chain_json(w->out, w->event, put_hop_fields);
     if (process && !cu_utf8_valid(cu_buf_view(&process->exe)))
         cu_json_base64(w->out, "exe_base64", cu_buf_view(&process->exe));
 }
@@ -721,7 +725,7 @@ static void put_unmapped(struct writer *w)
         put_word(out, "source", cu_source_of(w->record));
         if (w->event->sandbox)
             put_sandbox(w);
-        put_other_fields(w);
+        put_fields(out, w->record, w->record->present & ~w->placed);
     }
     if (entry->sum)
         put_sum(out, entry->sum);

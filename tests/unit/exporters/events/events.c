@@ -1,3 +1,4 @@
+#include "exporters/audit/claim.h"
 #include "exporters/events/render.h"
 #include "exporters/source.h"
 #include "tests/unit/log/fixture.h"
@@ -203,6 +204,26 @@ TEST_EACH(any_entry_fits_the_smallest_limit, 2)
         entry.checkpoint = NULL;
         entry.event.record = entry.event.sandbox = &record;
     }
+}
+
+TEST(huge_numbers_are_text_in_the_counter_and_in_hops)
+{
+    CU_AUTO_BUF struct cu_buf chain = {0}, out = {0};
+    struct cu_record record, hop = {0};
+    struct cu_claim claim;
+
+    cu_set_number(&hop, CU_F_SIZE, UINT64_MAX);
+    cu_record_encode(&hop, &chain);
+    cu_record_init(&record, CU_DELEGATION_BEGIN, 0);
+    cu_set_bytes(&record, CU_F_SANDBOX, fixture_id(1));
+    cu_set_number(&record, CU_F_N, (1ULL << 53) + 1);
+    struct cu_entry entry = {.event = {cu_str("host"), 1, &record, &record, cu_buf_view(&chain)},
+                             .log = cu_str("0123456789abcdef0123456789abcdef")};
+
+    cu_entry_render(&entry, CU_FORMAT_OCSF, SIZE_MAX, &out);
+    assert_mentions(cu_buf_str(&out), "\"n_text\":\"9007199254740993\"");
+    assert_mentions(cu_buf_str(&out), "\"chain\":[{\"size_text\":\"18446744073709551615\"}]");
+    ck_assert(cu_claim_read(cu_buf_view(&out), CU_FORMAT_OCSF, &claim));
 }
 
 static const struct {
